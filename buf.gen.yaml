@@ -1,0 +1,10 @@
+version: v2
+plugins:
+  - local: [go, tool, protoc-gen-go]
+    out: .
+    opt: module=github.com/stoker/stoker
+  - local: [go, tool, protoc-gen-connect-go]
+    out: .
+    opt:
+      - module=github.com/stoker/stoker
+      - simple

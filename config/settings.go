@@ -1,0 +1,136 @@
+// Package config holds the settings, their defaults and their checks.
+package config
+
+import (
+	"time"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/units"
+)
+
+// Settings is one settings file. Masters, workers and clients read the same form, and each uses its own part.
+type Settings struct {
+	Masters   []string `toml:"masters" comment:"The masters' addresses, as host:port. One that answers is enough to find the leader."`
+	TokenFile string   `toml:"token_file" comment:"The file that holds the credential. Only its owner may be able to read it."`
+	LogLevel  string   `toml:"log_level" comment:"One of debug, info, warn and error."`
+
+	Master      Master      `toml:"master"`
+	Worker      Worker      `toml:"worker"`
+	Output      Output      `toml:"output"`
+	Queue       Queue       `toml:"queue"`
+	Task        Task        `toml:"task"`
+	Heartbeat   Heartbeat   `toml:"heartbeat"`
+	Preschedule Preschedule `toml:"preschedule"`
+	Locality    Locality    `toml:"locality"`
+	Grid        Grid        `toml:"grid"`
+	Reservation Reservation `toml:"reservation"`
+	History     History     `toml:"history"`
+}
+
+// Master describes one master.
+type Master struct {
+	Name            string            `toml:"name" comment:"Unique among the masters. Default: the host's name."`
+	Listen          string            `toml:"listen" comment:"The one address for clients, workers and other masters."`
+	DataDir         string            `toml:"data_dir" comment:"The folder for the log and snapshots."`
+	Peers           map[string]string `toml:"peers" comment:"The names and addresses of a new quorum's masters, this one included. Read only while data_dir is empty. Default: this master alone."`
+	Join            bool              `toml:"join" comment:"Form no quorum, and wait to be added to a running one."`
+	ElectionTimeout units.Duration    `toml:"election_timeout" comment:"How long followers bear a leader's silence. A failover takes about twice this."`
+	MinFreeDisk     units.Bytes       `toml:"min_free_disk" comment:"With less free space than this, the master refuses new work."`
+}
+
+// Worker describes one worker, and how long masters wait for any.
+type Worker struct {
+	Name      ids.Node          `toml:"name" comment:"The node's name. Default: the host's name."`
+	DataDir   string            `toml:"data_dir" comment:"The folder for the journal, kept output and scratch files."`
+	CPUs      int64             `toml:"cpus" comment:"0 detects them."`
+	Memory    units.Bytes       `toml:"mem" comment:"0B detects it."`
+	Resources map[string]int64  `toml:"resources" comment:"Named counts, such as licence = 4."`
+	Labels    map[string]string `toml:"labels" comment:"What --on selects by."`
+	Datasets  map[string]string `toml:"datasets" comment:"Each dataset's name and path. It is offered while the path exists."`
+	LostAfter units.Duration    `toml:"lost_after" comment:"Read by masters: after this much silence a worker is lost and its tasks run again."`
+}
+
+// Output bounds what a worker keeps for the logs command.
+type Output struct {
+	MaxSize   units.Bytes    `toml:"max_size" comment:"The most that a worker keeps of one attempt's output."`
+	MaxTotal  units.Bytes    `toml:"max_total" comment:"The most that a worker keeps in all. The oldest goes first."`
+	Retention units.Duration `toml:"retention" comment:"How long a worker keeps output."`
+}
+
+// Queue is the policy for waiting work.
+type Queue struct {
+	Order   Order `toml:"order" comment:"The order within a class: submit, shortest (by time limit) or learned (by predicted run time)."`
+	Guard   Guard `toml:"guard" comment:"How long a task that is short of capacity waits before it earmarks some. 0s is EASY backfill, and off never earmarks."`
+	MaxJobs int   `toml:"max_jobs" comment:"The most unfinished jobs and open offers. Past it, a submission is refused."`
+}
+
+// Task holds what applies to every task.
+type Task struct {
+	DefaultMemory units.Bytes    `toml:"default_mem" comment:"The memory of a task that asks for none. With 0B it is neither counted nor limited."`
+	KillGrace     units.Duration `toml:"kill_grace" comment:"From SIGTERM to SIGKILL."`
+}
+
+// Heartbeat says when workers report.
+type Heartbeat struct {
+	Interval units.Duration `toml:"interval" comment:"The time between a worker's periodic heartbeats."`
+	Early    bool           `toml:"early" comment:"Also beat on news, and send orders between beats."`
+}
+
+// Preschedule is the policy for leases.
+type Preschedule struct {
+	Share   Share        `toml:"share" comment:"The most leases, as a part of all the tasks of unfinished jobs: 5% or 0.05. 0 turns pre-scheduling off."`
+	Depth   Depth        `toml:"depth" comment:"The most leases on one node, or auto to follow the tasks' length."`
+	Gap     AutoDuration `toml:"gap" comment:"No lease starts this close to the next periodic heartbeat. auto is a tenth of the interval."`
+	Timeout AutoDuration `toml:"timeout" comment:"A lease that has not started by then is given back. auto is three intervals."`
+}
+
+// Locality is the policy for jobs that name datasets.
+type Locality struct {
+	Wait units.Duration `toml:"wait" comment:"How long a job waits for a node that has its data before it takes another."`
+}
+
+// Grid is the policy for offers.
+type Grid struct {
+	Hold units.Duration `toml:"hold" comment:"How long an offer waits to be confirmed."`
+}
+
+// Reservation is the policy for reservations.
+type Reservation struct {
+	Drain bool `toml:"drain" comment:"Keep grids from refilling the capacity that a pending reservation waits for."`
+}
+
+// History bounds what masters remember of ended work.
+type History struct {
+	Retention units.Duration `toml:"retention" comment:"How long ended jobs and reservations are kept."`
+	MaxJobs   int            `toml:"max_jobs" comment:"The most ended jobs kept. The oldest go first."`
+	MaxTasks  int            `toml:"max_tasks" comment:"The most attempts of ended jobs kept. The oldest jobs go first."`
+}
+
+// Default returns the settings of an empty file.
+func Default() Settings {
+	of := func(d time.Duration) units.Duration { return units.Duration{Duration: d} }
+	return Settings{
+		LogLevel:    "info",
+		Master:      Master{Listen: "127.0.0.1:7420", ElectionTimeout: of(350 * time.Millisecond), MinFreeDisk: 128 * units.MiB},
+		Worker:      Worker{LostAfter: of(5 * time.Minute)},
+		Output:      Output{MaxSize: 64 * units.MiB, MaxTotal: 10 * units.GiB, Retention: of(7 * units.Day)},
+		Queue:       Queue{Order: OrderSubmit, Guard: Guard{After: time.Hour}, MaxJobs: 1_000_000},
+		Task:        Task{KillGrace: of(10 * time.Second)},
+		Heartbeat:   Heartbeat{Interval: of(time.Second), Early: true},
+		Preschedule: Preschedule{Share: 0.05},
+		Locality:    Locality{Wait: of(10 * time.Second)},
+		Grid:        Grid{Hold: of(30 * time.Second)},
+		Reservation: Reservation{Drain: true},
+		History:     History{Retention: of(7 * units.Day), MaxJobs: 100_000, MaxTasks: 5_000_000},
+	}
+}
+
+// LeaseGap resolves preschedule.gap.
+func (s *Settings) LeaseGap() time.Duration {
+	return s.Preschedule.Gap.Or(s.Heartbeat.Interval.Duration / 10)
+}
+
+// LeaseTimeout resolves preschedule.timeout.
+func (s *Settings) LeaseTimeout() time.Duration {
+	return s.Preschedule.Timeout.Or(3 * s.Heartbeat.Interval.Duration)
+}
