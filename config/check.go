@@ -1,0 +1,100 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stoker/stoker/common/address"
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/units"
+)
+
+// maxCount bounds a node's CPUs and named counts, so that no sum over a cluster overflows.
+const maxCount = 1 << 30
+
+// Check reports every value that makes no sense. What only one role needs, such as master.data_dir, that role demands.
+func (s Settings) Check() error {
+	var c checker
+	for _, master := range s.Masters {
+		c.add("masters", address.Check(master))
+	}
+	c.require(slices.Contains([]string{"debug", "info", "warn", "error"}, strings.ToLower(s.LogLevel)),
+		"log_level", "%q is not a level: write debug, info, warn or error", s.LogLevel)
+	c.master(s.Master)
+	c.worker(s.Worker)
+
+	interval := s.Heartbeat.Interval.Duration
+	c.atLeast("heartbeat.interval", interval, 10*time.Millisecond)
+	c.require(s.Worker.LostAfter.Duration >= 2*interval, "worker.lost_after",
+		"%v would lose live workers: make it at least twice heartbeat.interval (%v)", s.Worker.LostAfter, s.Heartbeat.Interval)
+	c.require(s.LeaseGap() < interval, "preschedule.gap",
+		"no lease could ever start: make it less than heartbeat.interval (%v)", s.Heartbeat.Interval)
+	c.atLeast("preschedule.timeout", s.LeaseTimeout(), time.Millisecond)
+	c.atLeast("grid.hold", s.Grid.Hold.Duration, time.Millisecond)
+	c.require(s.Output.MaxSize <= s.Output.MaxTotal, "output.max_size", "%v is more than output.max_total (%v)", s.Output.MaxSize, s.Output.MaxTotal)
+	c.count("queue.max_jobs", int64(s.Queue.MaxJobs), 1)
+	c.count("history.max_jobs", int64(s.History.MaxJobs), 0)
+	c.count("history.max_tasks", int64(s.History.MaxTasks), 0)
+	return errors.Join(c.problems...)
+}
+
+type checker struct{ problems []error }
+
+func (c *checker) master(m Master) {
+	if m.Name != "" {
+		c.add("master.name", ids.CheckName("master", m.Name))
+	}
+	c.add("master.listen", address.Check(m.Listen))
+	c.atLeast("master.election_timeout", m.ElectionTimeout.Duration, 20*time.Millisecond)
+	c.require(!m.Join || len(m.Peers) == 0, "master.join", "a master either joins a running quorum or forms one with master.peers: remove one of the two")
+	owners := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(m.Peers)) {
+		peer := m.Peers[name]
+		c.add("master.peers", ids.CheckName("master", name))
+		c.add("master.peers."+name, address.Check(peer))
+		c.require(owners[peer] == "", "master.peers", "%s and %s have the same address, %s", owners[peer], name, peer)
+		owners[peer] = name
+	}
+}
+
+func (c *checker) worker(w Worker) {
+	if w.Name != "" {
+		c.add("worker.name", ids.CheckName("node", string(w.Name)))
+	}
+	c.count("worker.cpus", w.CPUs, 0)
+	for _, name := range slices.Sorted(maps.Keys(w.Resources)) {
+		c.add("worker.resources", ids.CheckName("resource", name))
+		c.count("worker.resources."+name, w.Resources[name], 0)
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.Labels)) {
+		c.add("worker.labels", ids.CheckName("label", name))
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.Datasets)) {
+		c.add("worker.datasets", ids.CheckName("dataset", name))
+		c.require(w.Datasets[name] != "", "worker.datasets."+name, "the path is empty")
+	}
+}
+
+func (c *checker) atLeast(key string, value, least time.Duration) {
+	c.require(value >= least, key, "%s is too short: the least is %s", units.FormatDuration(value), units.FormatDuration(least))
+}
+
+func (c *checker) count(key string, value, least int64) {
+	c.require(value >= least && value <= maxCount, key, "%d is not between %d and %d", value, least, maxCount)
+}
+
+func (c *checker) require(ok bool, key, format string, args ...any) {
+	if !ok {
+		c.add(key, fmt.Errorf(format, args...))
+	}
+}
+
+func (c *checker) add(key string, err error) {
+	if err != nil {
+		c.problems = append(c.problems, fmt.Errorf("%s: %w", key, err))
+	}
+}
