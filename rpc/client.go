@@ -1,0 +1,101 @@
+// Package rpc is the Go client of a Stoker cluster. It finds the leader, and rides through a change of leader.
+package rpc
+
+import (
+	"errors"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/stoker/stoker/common/address"
+	"github.com/stoker/stoker/rpc/stokerv1/stokerv1connect"
+)
+
+// The headers of the API.
+const (
+	// IdempotencyKeyHeader makes a repeat of a call that changes state have no second effect.
+	IdempotencyKeyHeader = "Idempotency-Key"
+	// LeaderHeader holds the leader's address, in the refusal of a master that does not lead.
+	LeaderHeader = "Stoker-Leader"
+	// MastersHeader holds all the masters' addresses, separated by commas.
+	MastersHeader = "Stoker-Masters"
+)
+
+// ErrNoMaster is in the chain of an error when no leader answered within Options.ConnectTimeout.
+// A call that changes state may still have had its effect.
+var ErrNoMaster = errors.New("no master answered")
+
+// Options says how to reach a cluster.
+type Options struct {
+	// Masters holds addresses as host:port. One that answers is enough to find the others.
+	Masters []string
+	// Token is the credential.
+	Token string
+	// ConnectTimeout is how long a call looks for the leader. Zero: until its context ends.
+	ConnectTimeout time.Duration
+}
+
+// Client calls a cluster, and is safe for concurrent use.
+//
+// A unary call is tried until the leader answers, and has its effect at most once. A stream is tried once, on the
+// master last known to lead. If it fails as "unavailable", the next goes to a better guess, so open it again.
+type Client struct {
+	Jobs         stokerv1connect.JobServiceClient
+	Gateway      stokerv1connect.GatewayServiceClient
+	Reservations stokerv1connect.ReservationServiceClient
+	Accounts     stokerv1connect.AccountServiceClient
+	Cluster      stokerv1connect.ClusterServiceClient
+	Quorum       stokerv1connect.QuorumServiceClient
+	Workers      stokerv1connect.WorkerServiceClient
+
+	connectTimeout time.Duration
+	transport      *transport
+	masters        *directory
+	connected      atomic.Bool // a leader has answered at least once
+}
+
+// New makes a Client. It connects at the first call.
+func New(options Options) (*Client, error) {
+	if len(options.Masters) == 0 {
+		return nil, errors.New("no masters are configured: give the address of at least one")
+	}
+	for _, master := range options.Masters {
+		if err := address.Check(master); err != nil {
+			return nil, err
+		}
+	}
+	if err := checkToken(options.Token); err != nil {
+		return nil, err
+	}
+	c := &Client{connectTimeout: options.ConnectTimeout, masters: newDirectory(options.Masters)}
+	c.transport = newTransport(options.Token, c.masters)
+
+	const base = "http://master" // the transport puts in each try's address
+	shared := connect.WithClientOptions(
+		connect.WithInterceptors(leaderFinder{c}),
+		connect.WithAcceptCompression("gzip", nil, nil), // it costs more time than it saves on a cluster's network
+	)
+	var via connect.HTTPClient = c.transport
+	c.Jobs = stokerv1connect.NewJobServiceClient(via, base, shared)
+	c.Gateway = stokerv1connect.NewGatewayServiceClient(via, base, shared)
+	c.Reservations = stokerv1connect.NewReservationServiceClient(via, base, shared)
+	c.Accounts = stokerv1connect.NewAccountServiceClient(via, base, shared)
+	c.Cluster = stokerv1connect.NewClusterServiceClient(via, base, shared)
+	c.Quorum = stokerv1connect.NewQuorumServiceClient(via, base, shared)
+	c.Workers = stokerv1connect.NewWorkerServiceClient(via, base, shared)
+	return c, nil
+}
+
+// Close releases the connections. End open calls first, through their contexts.
+func (c *Client) Close() { c.transport.http.CloseIdleConnections() }
+
+// leaderHint returns the leader's address if a master's refusal named it.
+func leaderHint(err error) string {
+	var header http.Header
+	if refusal, ok := errors.AsType[*connect.Error](err); ok {
+		header = refusal.Meta()
+	}
+	return header.Get(LeaderHeader)
+}
