@@ -47,6 +47,10 @@ type Worker struct {
 	Resources map[string]int64  `toml:"resources" comment:"Named counts, such as licence = 4."`
 	Labels    map[string]string `toml:"labels" comment:"What --on selects by."`
 	Datasets  map[string]string `toml:"datasets" comment:"Each dataset's name and path. It is offered while the path exists."`
+	GPUs      []string          `toml:"gpus" comment:"The devices to give to tasks, as CUDA_VISIBLE_DEVICES names them. Default: those that nvidia-smi lists."`
+	Cgroups   bool              `toml:"cgroups" comment:"Run each task in a cgroup (v2), if the worker may make them."`
+	AllowRoot bool              `toml:"allow_root" comment:"Run the tasks of the user root, as root."`
+	RunAsSelf bool              `toml:"run_as_self" comment:"Run every user's tasks as the worker's own account, root included. They can then read the worker's credential."`
 	LostAfter units.Duration    `toml:"lost_after" comment:"Read by masters: after this much silence a worker is lost and its tasks run again."`
 }
 
@@ -112,7 +116,7 @@ func Default() Settings {
 	return Settings{
 		LogLevel:    "info",
 		Master:      Master{Listen: "127.0.0.1:7420", ElectionTimeout: of(350 * time.Millisecond), MinFreeDisk: 128 * units.MiB},
-		Worker:      Worker{LostAfter: of(5 * time.Minute)},
+		Worker:      Worker{Cgroups: true, LostAfter: of(5 * time.Minute)},
 		Output:      Output{MaxSize: 64 * units.MiB, MaxTotal: 10 * units.GiB, Retention: of(7 * units.Day)},
 		Queue:       Queue{Order: OrderSubmit, Guard: Guard{After: time.Hour}, MaxJobs: 1_000_000},
 		Task:        Task{KillGrace: of(10 * time.Second)},
