@@ -1,0 +1,49 @@
+package consensus
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+
+	"github.com/hashicorp/raft"
+)
+
+// entryKind says what a log entry's data is.
+type entryKind byte
+
+const (
+	kindEntry     entryKind = iota + 1 // for Machine.Apply
+	kindFirstPart                      // the start of a snapshot that is to replace the state
+	kindPart                           // more of it
+	kindReplace                        // it is whole
+)
+
+// An envelope, kept in the entry's extensions, is its kind, the term that it was decided in, and a checksum of both and
+// of the data. bbolt has no checksums of its own.
+const (
+	checksumOffset = 1 + 8
+	envelopeSize   = checksumOffset + 4
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func seal(kind entryKind, term uint64, data []byte) []byte {
+	envelope := binary.BigEndian.AppendUint64(append(make([]byte, 0, envelopeSize), byte(kind)), term)
+	return binary.BigEndian.AppendUint32(envelope, checksum(envelope, data))
+}
+
+func unseal(log *raft.Log) (kind entryKind, term uint64, err error) {
+	envelope := log.Extensions
+	if len(envelope) != envelopeSize || binary.BigEndian.Uint32(envelope[checksumOffset:]) != checksum(envelope[:checksumOffset], log.Data) {
+		return 0, 0, errors.New("its checksum is wrong")
+	}
+	if kind = entryKind(envelope[0]); kind > kindReplace {
+		return 0, 0, fmt.Errorf("it is of kind %d, which only a newer version of Stoker knows: upgrade this master", kind)
+	}
+	return kind, binary.BigEndian.Uint64(envelope[1:]), nil
+}
+
+func checksum(head, data []byte) uint32 {
+	return crc32.Update(crc32.Checksum(head, castagnoli), castagnoli, data)
+}

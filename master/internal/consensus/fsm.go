@@ -1,0 +1,191 @@
+package consensus
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/hashicorp/raft"
+)
+
+// A snapshot is due when the entries since the last weigh as much as it did, so that its cost stays in proportion to
+// the work, and no less than minSnapshotPeriod. Each entry weighs entryOverhead more than its data.
+const (
+	minSnapshotPeriod = 16 << 20
+	entryOverhead     = 1 << 10
+)
+
+// fsm applies the log. It copies the state only after somebody has been given it, so a follower changes it in place.
+type fsm[S State[S]] struct {
+	machine     Machine[S]
+	identity    *identity
+	halt        func(error)
+	snapshotDue chan struct{}
+
+	mu          sync.Mutex // a leader holds it only to swap pointers
+	state       S
+	shared      bool
+	failure     error         // once set, state may be half changed
+	replacement *bytes.Buffer // the parts so far
+	foreseen    struct {
+		envelope []byte
+		outcome  *S
+	}
+	entries, weight uint64 // since the last snapshot
+	snapshotSize    uint64
+}
+
+func newFSM[S State[S]](machine Machine[S], identity *identity, halt func(error)) *fsm[S] {
+	return &fsm[S]{machine: machine, identity: identity, halt: halt, state: machine.New(), snapshotDue: make(chan struct{}, 1)}
+}
+
+func (f *fsm[S]) share() S {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.shared = true
+	return f.state
+}
+
+// foresee tells what the entry with this very envelope makes of the present state.
+func (f *fsm[S]) foresee(envelope []byte, outcome *S) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.foreseen.envelope, f.foreseen.outcome = envelope, outcome
+}
+
+// Apply returns nil, or the error that kept the entry from having its effect.
+func (f *fsm[S]) Apply(log *raft.Log) any {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.failure != nil {
+		return f.failure
+	}
+	f.entries++
+	f.weight += uint64(len(log.Data)) + entryOverhead
+	kind, term, err := unseal(log)
+	if err == nil && term != log.Term {
+		return ErrDeposed // decided on a state that another leader may have changed since
+	}
+	if err == nil {
+		err = f.apply(kind, log)
+	}
+	if err != nil {
+		return f.fail(fmt.Errorf("cannot apply entry %d of the log: %w", log.Index, err))
+	}
+	if err := f.identity.learnCluster(f.state.ClusterID()); err != nil {
+		return f.fail(err)
+	}
+	if f.due() {
+		select {
+		case f.snapshotDue <- struct{}{}:
+		default:
+		}
+	}
+	return nil
+}
+
+func (f *fsm[S]) apply(kind entryKind, log *raft.Log) error {
+	parts := f.replacement
+	f.replacement = nil // any other entry shows that its leader gave up
+	switch {
+	case f.foreseen.outcome != nil && &f.foreseen.envelope[0] == &log.Extensions[0]:
+		f.state, f.shared = *f.foreseen.outcome, true
+	case kind == kindEntry:
+		if f.shared {
+			f.state, f.shared = f.state.Fork(), false
+		}
+		return f.machine.Apply(f.state, log.Data)
+	case kind == kindFirstPart:
+		f.replacement = bytes.NewBuffer(bytes.Clone(log.Data))
+	case parts == nil:
+		return errors.New("it continues a restore that never began")
+	case kind == kindPart:
+		parts.Write(log.Data)
+		f.replacement = parts
+	default:
+		state, err := f.machine.ReadSnapshot(parts)
+		if err != nil {
+			return err
+		}
+		f.state, f.shared = state, false
+	}
+	return nil
+}
+
+func (f *fsm[S]) fail(err error) error {
+	f.failure = err
+	f.halt(err)
+	return err
+}
+
+func (f *fsm[S]) due() bool {
+	return f.replacement == nil && f.weight >= max(minSnapshotPeriod, f.snapshotSize)
+}
+
+func (f *fsm[S]) backlog() (entries uint64, snapshotDue bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.entries, f.due()
+}
+
+func (f *fsm[S]) Snapshot() (raft.FSMSnapshot, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.failure != nil {
+		return nil, f.failure
+	}
+	if f.replacement != nil {
+		return nil, errors.New("a restore is under way")
+	}
+	f.shared = true
+	return &snapshot[S]{f, f.state, f.entries, f.weight}, nil
+}
+
+func (f *fsm[S]) Restore(source io.ReadCloser) error {
+	var size byteCounter
+	state, err := f.machine.ReadSnapshot(bufio.NewReader(io.TeeReader(source, &size)))
+	if err == nil {
+		err = f.identity.learnCluster(state.ClusterID())
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err != nil {
+		return f.fail(fmt.Errorf("cannot load the snapshot: %w", err))
+	}
+	f.state, f.shared, f.replacement = state, false, nil
+	f.entries, f.weight, f.snapshotSize = 0, 0, uint64(size)
+	return nil
+}
+
+type snapshot[S State[S]] struct {
+	fsm             *fsm[S]
+	state           S
+	entries, weight uint64
+}
+
+// Persist leaves it to Raft to close or cancel the sink.
+func (s *snapshot[S]) Persist(sink raft.SnapshotSink) error {
+	var size byteCounter
+	if err := s.state.WriteSnapshot(io.MultiWriter(sink, &size)); err != nil {
+		return err
+	}
+	f := s.fsm
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.entries -= min(s.entries, f.entries)
+	f.weight -= min(s.weight, f.weight)
+	f.snapshotSize = uint64(size)
+	return nil
+}
+
+func (*snapshot[S]) Release() {}
+
+type byteCounter uint64
+
+func (c *byteCounter) Write(p []byte) (int, error) {
+	*c += byteCounter(len(p))
+	return len(p), nil
+}

@@ -1,0 +1,182 @@
+package consensus
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/stoker/stoker/common/version"
+)
+
+// The routes between masters, on the port that clients use too.
+const (
+	// RaftPath upgrades a connection to Raft's protocol.
+	RaftPath = "/member/raft"
+	// StatusPath tells who a master is, and how far its log goes.
+	StatusPath = "/member/status"
+)
+
+const (
+	raftProtocol   = "stoker-raft/1"
+	clusterHeader  = "Stoker-Cluster"
+	recoveryHeader = "Stoker-Recovery"
+)
+
+// status is the reply at StatusPath.
+type status struct {
+	identityRecord
+	Version   string `json:"version"`
+	LastIndex uint64 `json:"last_index"`
+}
+
+// ServeHTTP serves RaftPath and StatusPath. The caller has checked that the request comes from a member.
+func (n *Node[S]) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == RaftPath {
+		n.port.upgrade(w, r)
+		return
+	}
+	_ = json.NewEncoder(w).Encode(n.status()) // fails only if the caller has gone
+}
+
+func (n *Node[S]) status() status {
+	return status{n.storage.identity.get(), version.String(), n.raft.LastIndex()}
+}
+
+// port is Raft's view of the shared port: a raft.StreamLayer. Its connections all close when alive ends.
+type port struct {
+	alive    context.Context
+	address  string
+	token    string
+	identity *identity
+	accepted chan net.Conn
+}
+
+func newPort(alive context.Context, options Options, identity *identity) *port {
+	return &port{alive, options.Address, options.Token, identity, make(chan net.Conn)}
+}
+
+func (p *port) upgrade(w http.ResponseWriter, r *http.Request) {
+	if r.Header.Get("Upgrade") != raftProtocol {
+		http.Error(w, "this route only upgrades to "+raftProtocol, http.StatusUpgradeRequired)
+		return
+	}
+	if err := p.identity.admit(lineage{r.Header.Get(clusterHeader), r.Header.Get(recoveryHeader)}); err != nil {
+		http.Error(w, err.Error(), http.StatusConflict)
+		return
+	}
+	hijacked, _, err := http.NewResponseController(w).Hijack() // nothing is buffered: the caller waits for the reply
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	conn := p.own(hijacked)
+	_, err = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+raftProtocol+"\r\n\r\n")
+	if errors.Join(err, conn.SetDeadline(time.Time{})) != nil {
+		conn.Close()
+		return
+	}
+	select {
+	case p.accepted <- conn:
+	case <-p.alive.Done():
+	}
+}
+
+func (p *port) Accept() (net.Conn, error) {
+	select {
+	case conn := <-p.accepted:
+		return conn, nil
+	case <-p.alive.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (p *port) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
+	own := p.identity.get()
+	conn, _, err := p.call(string(address), RaftPath, timeout, http.Header{
+		"Connection": {"Upgrade"}, "Upgrade": {raftProtocol}, clusterHeader: {own.Cluster}, recoveryHeader: {own.Recovery},
+	})
+	return conn, err
+}
+
+func (p *port) askStatus(address string, timeout time.Duration) (status, error) {
+	conn, body, err := p.call(address, StatusPath, timeout, http.Header{})
+	if err != nil {
+		return status{}, err
+	}
+	conn.Close()
+	var reply status
+	return reply, json.Unmarshal(body, &reply)
+}
+
+// call dials another master and presents the credential. Nothing else does either.
+func (p *port) call(address, path string, timeout time.Duration, header http.Header) (_ net.Conn, body []byte, err error) {
+	deadline := time.Now().Add(timeout)
+	request, err := http.NewRequest(http.MethodGet, "http://"+address+path, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	request.Header = header
+	request.Header.Set("Authorization", "Bearer "+p.token)
+	dialed, err := (&net.Dialer{Deadline: deadline}).DialContext(p.alive, "tcp", address)
+	if err != nil {
+		return nil, nil, err
+	}
+	conn := p.own(dialed)
+	defer func() {
+		if err != nil {
+			conn.Close()
+		}
+	}()
+	if err := errors.Join(conn.SetDeadline(deadline), request.Write(conn)); err != nil {
+		return nil, nil, err
+	}
+	response, err := http.ReadResponse(bufio.NewReader(conn), request)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer response.Body.Close()
+	if body, err = io.ReadAll(io.LimitReader(response.Body, 4<<10)); err != nil {
+		return nil, nil, err
+	}
+	switch response.StatusCode {
+	case http.StatusOK, http.StatusSwitchingProtocols:
+		return conn, body, conn.SetDeadline(time.Time{})
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return nil, nil, fmt.Errorf("%s refuses this cluster's token: it is a member of another cluster, or its token_file differs", address)
+	}
+	return nil, nil, fmt.Errorf("%s refuses: %.300q", address, strings.TrimSpace(string(body)))
+}
+
+// Close has nothing to do: the listener is the HTTP server's.
+func (p *port) Close() error { return nil }
+
+func (p *port) Addr() net.Addr { return advertised(p.address) }
+
+type advertised string
+
+func (advertised) Network() string  { return "tcp" }
+func (a advertised) String() string { return string(a) }
+
+// own makes conn close with the Node, so that no peer that hangs can hold up a shutdown.
+func (p *port) own(conn net.Conn) net.Conn {
+	return ownedConn{conn, context.AfterFunc(p.alive, func() { conn.Close() })}
+}
+
+type ownedConn struct {
+	net.Conn
+	release func() bool
+}
+
+func (c ownedConn) Close() error {
+	c.release()
+	return c.Conn.Close()
+}

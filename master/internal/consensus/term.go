@@ -1,0 +1,176 @@
+package consensus
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// ErrDeposed says that a Term is over.
+var ErrDeposed = errors.New("this master no longer leads")
+
+// Term is one spell of leadership.
+type Term[S State[S]] struct {
+	Number uint64
+	node   *Node[S]
+	ctx    context.Context
+
+	mu         sync.Mutex
+	next       *confirmation // shared by the callers of Confirm that wait for a round to begin
+	confirming bool
+}
+
+type confirmation struct {
+	done chan struct{}
+	err  error
+}
+
+// Lead calls lead whenever this master leads and has applied the whole log. The context that it passes ends with the
+// leadership. If lead returns before that, it is called again, once its last commit has been settled.
+// Lead returns when ctx ends, or with the fault that stopped the Node.
+func (n *Node[S]) Lead(ctx context.Context, lead func(context.Context, *Term[S])) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(n.alive, cancel)()
+	for ctx.Err() == nil && n.alive.Err() == nil {
+		if number := n.raft.CurrentTerm(); n.leadsIn(number) {
+			n.runTerm(ctx, number, lead)
+			continue
+		}
+		select {
+		case <-n.raft.LeaderCh():
+		case <-ctx.Done():
+		}
+	}
+	return context.Cause(n.alive)
+}
+
+func (n *Node[S]) leadsIn(term uint64) bool {
+	return n.raft.State() == raft.Leader && n.raft.CurrentTerm() == term
+}
+
+func (n *Node[S]) runTerm(parent context.Context, number uint64, lead func(context.Context, *Term[S])) {
+	ctx, cancel := context.WithCancelCause(parent)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer cancel(ErrDeposed)
+	watcher.Go(func() {
+		defer cancel(ErrDeposed)
+		for n.leadsIn(number) && ctx.Err() == nil {
+			select {
+			case <-n.raft.LeaderCh():
+			case <-ctx.Done():
+			}
+		}
+	})
+	if err := await(ctx, n.raft.Barrier(0)); err != nil {
+		sleep(ctx, 10*time.Millisecond) // a hand-over is under way, and may yet fail
+		return
+	}
+	if n.leadsIn(number) && n.alive.Err() == nil {
+		n.followOwnAddress(ctx)
+		lead(ctx, &Term[S]{Number: number, node: n, ctx: ctx})
+	}
+}
+
+// State returns the committed state. It must not be changed.
+func (t *Term[S]) State() S { return t.node.State() }
+
+// Commit makes entry durable on a majority. Applying it to State gives next, which this master adopts instead of doing
+// that work twice. The Term keeps both. Only one commit may be under way, and after an error, which leaves the outcome
+// unknown, none may follow in this Term.
+func (t *Term[S]) Commit(entry []byte, next S) error { return t.append(kindEntry, entry, &next) }
+
+// replacementPart is how much of a replacement travels in one entry.
+const replacementPart = 1 << 20
+
+// Replace is Commit for a whole new state. It goes through the log, in parts, since Raft's own Restore changes the
+// leader before any majority has agreed.
+func (t *Term[S]) Replace(next S) error {
+	var snapshot bytes.Buffer
+	if err := next.WriteSnapshot(&snapshot); err != nil {
+		return err
+	}
+	for kind := kindFirstPart; snapshot.Len() > 0; kind = kindPart {
+		if err := t.append(kind, snapshot.Next(replacementPart), nil); err != nil {
+			return err
+		}
+	}
+	return t.append(kindReplace, nil, &next)
+}
+
+func (t *Term[S]) append(kind entryKind, data []byte, outcome *S) error {
+	if t.ctx.Err() != nil {
+		return context.Cause(t.ctx)
+	}
+	log := raft.Log{Data: data, Extensions: seal(kind, t.Number, data)}
+	t.node.fsm.foresee(log.Extensions, outcome)
+	defer t.node.fsm.foresee(nil, nil)
+	future := t.node.raft.ApplyLog(log, 0)
+	if err := await(t.ctx, future); err != nil {
+		return fmt.Errorf("committing: %w", err)
+	}
+	err, _ := future.Response().(error)
+	return err
+}
+
+// Confirm returns nil if this master still led at some moment after the call began, so that State then holds all that
+// any master has acknowledged. Concurrent callers share one round of messages.
+func (t *Term[S]) Confirm(ctx context.Context) error {
+	t.mu.Lock()
+	if t.next == nil {
+		t.next = &confirmation{done: make(chan struct{})}
+	}
+	round := t.next
+	if !t.confirming {
+		t.confirming = true
+		go t.confirmWhileAsked()
+	}
+	t.mu.Unlock()
+	select {
+	case <-round.done:
+		return round.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (t *Term[S]) confirmWhileAsked() {
+	for {
+		t.mu.Lock()
+		round := t.next
+		t.next, t.confirming = nil, round != nil
+		t.mu.Unlock()
+		if round == nil {
+			return
+		}
+		round.err = t.hearFromMajority()
+		close(round.done)
+	}
+}
+
+// hearFromMajority uses VerifyLeader only to prompt heartbeats. Its verdict also counts masters without a vote, and
+// answers to messages sent before it was called, which a leader that was paused finds waiting.
+func (t *Term[S]) hearFromMajority() error {
+	n := t.node
+	for began := time.Now(); t.ctx.Err() == nil && n.leadsIn(t.Number); {
+		voters, heard := n.voters(), 0
+		for _, voter := range voters {
+			if string(voter.ID) == n.options.Name || n.transport.followedSince(voter.ID, t.Number, began) {
+				heard++
+			}
+		}
+		if heard > len(voters)/2 {
+			return nil
+		}
+		if await(t.ctx, n.raft.VerifyLeader()) != nil {
+			break
+		}
+	}
+	return ErrDeposed
+}
