@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/stoker/stoker/common/units"
+)
+
+// into stores a flag's value as parse reads it.
+func into[T any](to *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		*to, err = parse(text)
+		return err
+	}
+}
+
+// optional is parse for a field that stays nil unless its flag is given.
+func optional[T any](parse func(string) (T, error)) func(string) (*T, error) {
+	return func(text string) (*T, error) {
+		value, err := parse(text)
+		return &value, err
+	}
+}
+
+// atLeast reads a whole number.
+func atLeast[N int | int64 | uint32](lowest N) func(string) (N, error) {
+	return between(lowest, math.MaxInt32)
+}
+
+func between[N int | int64 | uint32](lowest, highest N) func(string) (N, error) {
+	return func(text string) (N, error) {
+		number, err := strconv.ParseInt(text, 10, 64)
+		if err != nil || number < int64(lowest) || number > int64(highest) {
+			return 0, fmt.Errorf("%q is not a whole number from %d to %d", text, lowest, highest)
+		}
+		return N(number), nil
+	}
+}
+
+func parseSize(text string) (int64, error) {
+	size, err := units.ParseBytes(text)
+	return int64(size), err
+}
+
+// parseSpan reads a duration above zero.
+func parseSpan(text string) (*durationpb.Duration, error) {
+	duration, err := units.ParseDuration(text)
+	if err == nil && duration == 0 {
+		err = errors.New("the duration must be above zero")
+	}
+	return durationpb.New(duration), err
+}
+
+// parseLimit reads a time limit. Zero, which can be written "none", is no limit.
+func parseLimit(text string) (*durationpb.Duration, error) {
+	if strings.EqualFold(text, "none") {
+		return durationpb.New(0), nil
+	}
+	duration, err := units.ParseDuration(text)
+	return durationpb.New(duration), err
+}
+
+// splitPair reads NAME=VALUE; form is how to write it, with an example.
+func splitPair(text, form string) (name, value string, err error) {
+	name, value, ok := strings.Cut(text, "=")
+	if !ok || name == "" {
+		return "", "", fmt.Errorf("%q is not %s", text, form)
+	}
+	return name, value, nil
+}
+
+// durationValue is a flag whose default shows in the help.
+type durationValue struct{ units.Duration }
+
+func (d *durationValue) Set(text string) error { return d.UnmarshalText([]byte(text)) }
+func (d *durationValue) Type() string          { return "duration" }
+
+func require(command *cobra.Command, flags ...string) {
+	for _, flag := range flags {
+		must(command.MarkFlagRequired(flag))
+	}
+}
+
+// must is for mistakes in the tree of commands, which any run of it shows.
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}

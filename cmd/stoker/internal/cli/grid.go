@@ -1,0 +1,130 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/listing"
+	"github.com/stoker/stoker/rpc"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+const (
+	maxTimeUsage = "the default and the ceiling of its tasks' time limits, a `DURATION`"
+	accountUsage = "the Unix `USER` that its tasks run as"
+)
+
+func gridCommand() *cobra.Command {
+	return group(&cobra.Command{
+		Use:   "grid",
+		Short: "Manage the grids that may use idle capacity",
+		Example: `  stoker grid add atlas --rank 1 > atlas.token
+  stoker grid list`,
+	}, addGridCommand(), listGridsCommand(), setGridCommand(), removeGridCommand())
+}
+
+func addGridCommand() *cobra.Command {
+	request := &stokerv1.AddGridRequest{Caps: &stokerv1.Caps{}}
+	command := &cobra.Command{
+		Use:   "add NAME --rank N",
+		Short: "Register a grid, and print its gateway's token",
+		Long: `Register a grid, and print its gateway's token. The masters keep only its hash,
+so it cannot be shown again.`,
+		Example:           "  stoker grid add atlas --rank 1 --max-time 12h --max-cpus 500 > atlas.token",
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: online(one(parseText), func(s session, name string) error {
+			token, hash := rpc.NewToken()
+			request.Name, request.TokenSha256 = name, hash
+			if _, err := s.Accounts.AddGrid(s.ctx, request); err != nil {
+				return err
+			}
+			return s.print(token)
+		}),
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.Func("rank", "its place `N` among the grids; 1 is the highest", into(&request.Rank, atLeast[uint32](1)))
+	flags.Func("max-time", maxTimeUsage+" (default 24h)", into(&request.MaxTime, parseSpan))
+	flags.StringVar(&request.Account, "account", "", accountUsage)
+	addCapFlags(command, request.Caps)
+	require(command, "rank")
+	return command
+}
+
+func setGridCommand() *cobra.Command {
+	request := &stokerv1.SetGridRequest{Caps: &stokerv1.Caps{}}
+	command := &cobra.Command{
+		Use:   "set NAME",
+		Short: "Change a grid's rank, limits or token",
+		Example: `  stoker grid set atlas --rank 2 --max-cpus none
+  stoker grid set atlas --new-token > atlas.token`,
+		ValidArgsFunction: completeGrids,
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.Func("rank", "its place `N` among the grids; if another has it, the two swap", into(&request.Rank, optional(atLeast[uint32](1))))
+	flags.Func("max-time", maxTimeUsage, into(&request.MaxTime, parseSpan))
+	flags.Func("account", accountUsage, into(&request.Account, optional(parseText)))
+	newToken := flags.Bool("new-token", false, "replace its gateway's token, and print the new one")
+	command.MarkFlagsOneRequired(append([]string{"rank", "max-time", "account", "new-token"}, addCapFlags(command, request.Caps)...)...)
+	command.RunE = online(one(parseText), func(s session, name string) error {
+		var token string
+		if request.Name = name; *newToken {
+			token, request.TokenSha256 = rpc.NewToken()
+		}
+		if _, err := s.Accounts.SetGrid(s.ctx, request); err != nil || token == "" {
+			return err
+		}
+		return s.print(token)
+	})
+	return command
+}
+
+func removeGridCommand() *cobra.Command {
+	request := &stokerv1.RemoveGridRequest{}
+	command := &cobra.Command{
+		Use:               "remove NAME",
+		Short:             "Remove a grid that has no unfinished jobs",
+		Example:           "  stoker grid remove atlas --cancel-jobs",
+		ValidArgsFunction: completeGrids,
+		RunE: online(one(parseText), func(s session, name string) error {
+			request.Name = name
+			_, err := s.Accounts.RemoveGrid(s.ctx, request)
+			return err
+		}),
+	}
+	command.Flags().BoolVar(&request.CancelJobs, "cancel-jobs", false, "cancel its unfinished jobs")
+	return command
+}
+
+func listGridsCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "list",
+		Short:   "List the grids by rank, with their loads and caps",
+		Example: "  stoker grid list",
+	}
+	asJSON := addJSONFlag(command)
+	command.RunE = onlineAlone(func(s session) error {
+		reply, err := s.Accounts.ListGrids(s.ctx, &stokerv1.ListGridsRequest{})
+		return gridList.write(s.out, *asJSON, listing.Of(reply.GetGrids(), err))
+	})
+	return command
+}
+
+var gridList = listFormat[*stokerv1.Grid, gridObject]{
+	header: append([]string{"NAME", "RANK", "MAX TIME", "ACCOUNT"}, loadHeader...),
+	cells: func(g *stokerv1.Grid) []any {
+		return append([]any{g.Name, g.Rank, exactly(g.MaxTime), g.Account}, loadCells(g.Load, g.Caps)...)
+	},
+	object: func(g *stokerv1.Grid) gridObject {
+		return gridObject{g.Name, g.Rank, secondsOrNull(g.MaxTime), g.Account, capsOf(g.Caps), loadOf(g.Load)}
+	},
+}
+
+type gridObject struct {
+	Name    string             `json:"name"`
+	Rank    uint32             `json:"rank"`
+	MaxTime *float64           `json:"max_time_s"`
+	Account string             `json:"account"`
+	Caps    loadObject[*int64] `json:"caps"`
+	Load    loadObject[int64]  `json:"load"`
+}

@@ -1,0 +1,161 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/display"
+	"github.com/stoker/stoker/cmd/stoker/internal/listing"
+	"github.com/stoker/stoker/common/ranges"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+var allStates = []stokerv1.State{
+	stokerv1.State_STATE_WAITING, stokerv1.State_STATE_RUNNING,
+	stokerv1.State_STATE_SUCCEEDED, stokerv1.State_STATE_FAILED, stokerv1.State_STATE_CANCELLED,
+}
+
+func jobsCommand() *cobra.Command {
+	request := &stokerv1.ListJobsRequest{}
+	command := &cobra.Command{
+		Use:   "jobs",
+		Short: "List the jobs that have not ended",
+		Example: `  stoker jobs
+  stoker jobs --state failed --user alice --json`,
+		SuggestFor: []string{"ls", "list", "ps", "queue", "squeue"},
+	}
+	flags := command.Flags()
+	all := flags.BoolP("all", "a", false, "also list those that have ended")
+	addStateFlag(command, &request.States)
+	flags.StringVar(&request.User, "user", "", "only this `USER`'s")
+	flags.StringVar(&request.Class, "class", "", "only those of this `CLASS`: local, or a grid's name")
+	flags.StringVar(&request.NameContains, "name", "", "only those whose name has this `TEXT`")
+	asJSON := addJSONFlag(command)
+	command.RunE = onlineAlone(func(s session) error {
+		if *all && len(request.States) == 0 {
+			request.States = allStates
+		}
+		return jobList.write(s.out, *asJSON, listing.Jobs(s.ctx, s.Client, request))
+	})
+	return command
+}
+
+func addStateFlag(command *cobra.Command, states *[]stokerv1.State) {
+	names := objects(allStates, func(state stokerv1.State) string { return display.Enum(state) })
+	command.Flags().Func("state", "only those in these `STATES`, of "+strings.Join(names, ","), func(list string) error {
+		for name := range strings.SplitSeq(list, ",") {
+			at := slices.Index(names, strings.ToLower(strings.TrimSpace(name)))
+			if at < 0 {
+				return fmt.Errorf("%q is not a state: write one or more of %s", name, strings.Join(names, ","))
+			}
+			*states = append(*states, allStates[at])
+		}
+		return nil
+	})
+	must(command.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+var jobList = listFormat[*stokerv1.Job, jobObject]{
+	header: []string{"ID", "NAME", "USER", "CLASS", "STATE", "DONE", "RUNNING", "FAILED", "TIME", "REASON"},
+	cells: func(job *stokerv1.Job) []any {
+		reason := job.Reason
+		if reason == "" && job.Tasks.GetFailed() > 0 && len(job.Failures) > 0 {
+			reason = display.Outcome(job.Failures[0].Outcome)
+		}
+		return []any{
+			job.Id, display.Shorten(job.Name, 32), job.User, job.Class, display.Enum(job.State),
+			fmt.Sprintf("%d/%d", display.EndedTasks(job.Tasks), job.Tasks.GetTotal()), job.Tasks.GetRunning(), job.Tasks.GetFailed(),
+			elapsed(job.StartedAt, job.EndedAt), display.Shorten(reason, 80),
+		}
+	},
+	object: jobOf,
+}
+
+type jobObject struct {
+	ID              uint64             `json:"id"`
+	Name            string             `json:"name"`
+	User            string             `json:"user"`
+	Class           string             `json:"class"`
+	State           string             `json:"state"`
+	Reason          string             `json:"reason"`
+	Tasks           countsObject       `json:"tasks"`
+	Array           string             `json:"array"`
+	Command         []string           `json:"command"`
+	Dir             string             `json:"dir"`
+	Output          string             `json:"output"`
+	Error           string             `json:"error"`
+	Resources       resourcesObject    `json:"resources"`
+	TimeLimit       *float64           `json:"time_limit_s"`
+	MaxRunning      uint32             `json:"max_running"`
+	Nice            uint32             `json:"nice"`
+	Retries         uint32             `json:"retries"`
+	NoRequeue       bool               `json:"no_requeue"`
+	Paused          bool               `json:"paused"`
+	Datasets        []string           `json:"datasets"`
+	Labels          map[string]string  `json:"labels"`
+	Dependencies    []dependencyObject `json:"dependencies"`
+	SubmittedAt     *time.Time         `json:"submitted_at"`
+	StartedAt       *time.Time         `json:"started_at"`
+	EndedAt         *time.Time         `json:"ended_at"`
+	RunTime         float64            `json:"run_time_s"`
+	CPUTime         float64            `json:"cpu_time_s"`
+	PeakMemoryBytes int64              `json:"peak_memory_bytes"`
+	Failures        []failureObject    `json:"failures"`
+	Warnings        []string           `json:"warnings"`
+}
+
+type countsObject struct {
+	Total        uint32 `json:"total"`
+	Waiting      uint32 `json:"waiting"`
+	Running      uint32 `json:"running"`
+	Succeeded    uint32 `json:"succeeded"`
+	Failed       uint32 `json:"failed"`
+	Cancelled    uint32 `json:"cancelled"`
+	Prescheduled uint32 `json:"prescheduled"`
+	Leased       uint32 `json:"leased"`
+}
+
+type dependencyObject struct {
+	Job   uint64  `json:"job"`
+	Index *uint32 `json:"index"`
+	Kind  string  `json:"kind"`
+}
+
+type failureObject struct {
+	Outcome *outcomeObject `json:"outcome"`
+	Count   uint32         `json:"count"`
+	Indexes []uint32       `json:"indexes"`
+}
+
+func jobOf(job *stokerv1.Job) jobObject {
+	spec, counts := job.Spec, job.Tasks
+	return jobObject{
+		ID: job.Id, Name: job.Name, User: job.User, Class: job.Class, State: display.Enum(job.State), Reason: job.Reason,
+		Tasks: countsObject{
+			counts.GetTotal(), counts.GetWaiting(), counts.GetRunning(), counts.GetSucceeded(), counts.GetFailed(),
+			counts.GetCancelled(), counts.GetPrescheduled(), counts.GetLeased(),
+		},
+		Array: indexesOf(job), Command: neverNull(spec.GetCommand()), Dir: spec.GetDir(), Output: spec.GetOutput(), Error: spec.GetError(),
+		Resources: resourcesOf(spec.GetResources()), TimeLimit: secondsOrNull(spec.GetTimeLimit()),
+		MaxRunning: spec.GetMaxRunning(), Nice: spec.GetNice(), Retries: spec.GetRetries(), NoRequeue: spec.GetNoRequeue(), Paused: spec.GetPaused(),
+		Datasets: neverNull(spec.GetDatasets()), Labels: neverNullMap(spec.GetLabels()),
+		Dependencies: objects(spec.GetDependencies(), func(d *stokerv1.Dependency) dependencyObject {
+			return dependencyObject{d.Job, d.Index, display.Enum(d.Kind)}
+		}),
+		SubmittedAt: timeOrNull(job.SubmittedAt), StartedAt: timeOrNull(job.StartedAt), EndedAt: timeOrNull(job.EndedAt),
+		RunTime: job.RunTime.AsDuration().Seconds(), CPUTime: job.CpuTime.AsDuration().Seconds(), PeakMemoryBytes: job.PeakMemoryBytes,
+		Failures: objects(job.Failures, func(f *stokerv1.FailureGroup) failureObject {
+			return failureObject{outcomeOf(f.Outcome), f.Count, neverNull(f.Indexes)}
+		}),
+		Warnings: neverNull(spec.GetWarnings()),
+	}
+}
+
+func indexesOf(job *stokerv1.Job) string {
+	indexes, _ := ranges.From(job.Spec.GetArray()) // the master has checked them
+	return onlyIf(job.Array, indexes.String())
+}

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/follow"
+	"github.com/stoker/stoker/cmd/stoker/internal/listing"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// logsBatch is how many attempts are gathered before their output is fetched.
+const logsBatch = 1000
+
+type logsFlags struct {
+	follow  bool
+	attempt uint32
+	all     bool
+}
+
+func logsCommand() *cobra.Command {
+	var flags logsFlags
+	command := &cobra.Command{
+		Use:   "logs [flags] JOB|TASK",
+		Short: "Print the output of a job or a task",
+		Long: `Print the output of a job or a task, as the workers keep it.
+
+Each task's latest attempt is printed whole, in index order: its standard output
+to standard output, and its standard error to standard error. With -f, one task
+is followed as it writes, and an array's tasks are printed as they end.`,
+		Example: `  stoker logs -f 12
+  stoker logs --attempt 1 12_3`,
+		SuggestFor:        []string{"output", "tail", "cat"},
+		ValidArgsFunction: completeJobs(allStates),
+		RunE:              online(one(parseTarget), flags.print),
+	}
+	command.Flags().BoolVarP(&flags.follow, "follow", "f", false, "go on until the work has ended")
+	command.Flags().Func("attempt", "print attempt `N`, counted from 1, instead of the latest", into(&flags.attempt, atLeast[uint32](1)))
+	command.Flags().BoolVar(&flags.all, "all-attempts", false, "print every attempt, oldest first")
+	command.MarkFlagsMutuallyExclusive("follow", "attempt", "all-attempts")
+	return command
+}
+
+func (f *logsFlags) print(s session, t target) error {
+	job, err := s.job(uint64(t.Job))
+	if err != nil {
+		return err
+	}
+	switch output := job.Spec.GetOutput(); output {
+	case "":
+	case "none":
+		s.console.Notice("job %d discards its output", job.Id)
+	default:
+		s.console.Notice("job %d writes its output to %s, from %s", job.Id, output, job.Spec.Dir)
+	}
+
+	printer := follow.NewPrinter(s.Client, t.Job, s.console)
+	switch {
+	case !f.follow:
+		err = f.printKept(s, t, printer)
+	case t.wholeJob:
+		_, err = follow.Job(s.ctx, s.Client, t.Job, printer, func(*stokerv1.Job) {})
+	default:
+		_, err = follow.Task(s.ctx, s.Client, t.Task, printer)
+	}
+	return cmp.Or(err, printer.Missing())
+}
+
+func (f *logsFlags) printKept(s session, t target, printer *follow.Printer) error {
+	request := &stokerv1.ListTasksRequest{Selection: t.selection()}
+	var batch []*stokerv1.Attempt
+	mostAttempts := 0
+	for task, err := range listing.Tasks(s.ctx, s.Client, request) {
+		if err != nil {
+			return err
+		}
+		mostAttempts = max(mostAttempts, len(task.Attempts))
+		for i, attempt := range task.Attempts {
+			if f.all || attempt.Number == f.attempt || f.attempt == 0 && i == len(task.Attempts)-1 {
+				batch = append(batch, attempt)
+			}
+		}
+		if len(batch) >= logsBatch {
+			if err := printer.Print(s.ctx, batch); err != nil {
+				return err
+			}
+			batch = nil
+		}
+	}
+	if mostAttempts == 0 && !t.wholeJob {
+		if _, err := listing.Task(s.ctx, s.Client, t.Task); err != nil {
+			return err
+		}
+	}
+	if int(f.attempt) > mostAttempts {
+		return fmt.Errorf("%v has no attempt %d: it has had %d", t, f.attempt, mostAttempts)
+	}
+	if mostAttempts == 0 {
+		s.console.Notice("%v has not started: `stoker why` says why", t)
+	}
+	return printer.Print(s.ctx, batch)
+}

@@ -1,0 +1,192 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/display"
+	"github.com/stoker/stoker/cmd/stoker/internal/listing"
+	"github.com/stoker/stoker/cmd/stoker/internal/signals"
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+func showCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "show JOB|TASK",
+		Short: "Show a job or a task: what it asked for, what it used and how it ended",
+		Example: `  stoker show 12
+  stoker show 12_3 --json`,
+		SuggestFor:        []string{"info", "describe", "inspect", "get"},
+		ValidArgsFunction: completeJobs(allStates),
+	}
+	asJSON := addJSONFlag(command)
+	command.RunE = online(one(parseTarget), func(s session, t target) error {
+		job, err := s.job(uint64(t.Job))
+		switch {
+		case err != nil:
+			return err
+		case !t.wholeJob:
+			return s.showTask(job, t.Task, *asJSON)
+		case *asJSON:
+			return writeJSON(s.out, jobOf(job))
+		}
+		if err := jobFacts(job).Write(s.out); err != nil || job.Array {
+			return err
+		}
+		task, err := listing.Task(s.ctx, s.Client, t.Task)
+		if err != nil {
+			return err
+		}
+		return s.showAttempts(task)
+	})
+	return command
+}
+
+func jobFacts(job *stokerv1.Job) (facts display.Facts) {
+	spec := job.Spec
+	facts.Add("Job", fmt.Sprint(job.Id))
+	facts.Add("Name", job.Name)
+	facts.Add("User", job.User)
+	facts.Add("Class", job.Class)
+	facts.Add("State", display.Enum(job.State)+onlyIf(job.Cancelled && job.EndedAt == nil, ", being cancelled"))
+	facts.Add("Waits for", job.Reason)
+	if job.Array {
+		facts.Add("Tasks", describeCounts(job.Tasks))
+		facts.Add("Indexes", display.Shorten(indexesOf(job), 200))
+		facts.Add("Pre-scheduled", onlyIf(job.Tasks.GetPrescheduled() > 0, display.Count(job.Tasks.GetPrescheduled(), "task")))
+		for _, group := range job.Failures {
+			facts.Add("Ended badly", describeFailure(job, group, nil))
+		}
+	} else if len(job.Failures) > 0 {
+		facts.Add("Outcome", display.Outcome(job.Failures[0].Outcome))
+	}
+	addSpecFacts(&facts, spec)
+	facts.Add("Submitted", clock(job.SubmittedAt))
+	if job.StartedAt != nil {
+		facts.Add("Started", fmt.Sprintf("%s, after waiting %s", clock(job.StartedAt), elapsed(job.SubmittedAt, job.StartedAt)))
+	}
+	facts.Add("Ended", clock(job.EndedAt))
+	if ran := job.RunTime.AsDuration(); ran > 0 {
+		busy := job.CpuTime.AsDuration().Seconds() / ran.Seconds()
+		facts.Add("Run time", about(job.RunTime)+onlyIf(job.Array, " in all"))
+		facts.Add("CPU time", onlyIf(busy > 0, fmt.Sprintf("%s, which is %.1f of the %s asked for",
+			about(job.CpuTime), busy, display.Count(spec.GetResources().GetCpus(), "CPU"))))
+	}
+	if asked := size(spec.GetResources().GetMemoryBytes()); job.PeakMemoryBytes > 0 {
+		facts.Add("Peak memory", size(job.PeakMemoryBytes)+onlyIf(asked != "", " of the "+asked+" asked for"))
+	}
+	for _, warning := range spec.GetWarnings() {
+		facts.Add("Warning", warning)
+	}
+	return facts
+}
+
+func addSpecFacts(facts *display.Facts, spec *stokerv1.JobSpec) {
+	if script := spec.GetScript(); len(script) > 0 {
+		facts.Add("Script", display.Count(strings.Count(strings.TrimSpace(string(script)), "\n")+1, "line"))
+		facts.Add("Arguments", display.Command(spec.GetCommand()))
+	} else {
+		facts.Add("Command", display.Command(spec.GetCommand()))
+	}
+	facts.Add("Directory", spec.GetDir())
+	facts.Add("Input", spec.GetStdin())
+	facts.Add("Output", spec.GetOutput())
+	facts.Add("Errors", spec.GetError())
+	facts.Add("Each task needs", amount(spec.GetResources()))
+	facts.Add("Time limit", exactly(spec.GetTimeLimit()))
+	if warning := spec.GetLimitWarning(); warning != nil {
+		facts.Add("Signal", fmt.Sprintf("%s, %s before the limit", signals.Name(warning.Signal.GetNumber()), exactly(warning.Before)))
+	}
+	number := func(n uint32) string { return onlyIf(n > 0, fmt.Sprint(n)) }
+	facts.Add("Max running", number(spec.GetMaxRunning()))
+	facts.Add("Nice", number(spec.GetNice()))
+	facts.Add("Retries", number(spec.GetRetries()))
+	facts.Add("Requeue", onlyIf(spec.GetNoRequeue(), "never"))
+	facts.Add("Paused", onlyIf(spec.GetPaused(), "yes"))
+	facts.Add("Datasets", strings.Join(spec.GetDatasets(), ", ")+onlyIf(spec.GetRequireLocal(), " (must be local)"))
+	facts.Add("On", display.Pairs(spec.GetLabels()))
+	separator := ", "
+	if spec.GetAnyDependency() {
+		separator = ", or "
+	}
+	facts.Add("After", display.Shorten(strings.Join(objects(spec.GetDependencies(), describeDependency), separator), 200))
+}
+
+func describeDependency(d *stokerv1.Dependency) string {
+	other := target{ids.Task{Job: ids.Job(d.Job), Index: ids.Index(d.GetIndex())}, d.Index == nil}
+	if d.Kind == stokerv1.DependencyKind_DEPENDENCY_KIND_MATCHING_INDEX {
+		return fmt.Sprint("the same index of ", other, " has succeeded")
+	}
+	return fmt.Sprint(other, " has ", display.Enum(d.Kind))
+}
+
+func (s session) showTask(job *stokerv1.Job, id ids.Task, asJSON bool) error {
+	task, err := listing.Task(s.ctx, s.Client, id)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return writeJSON(s.out, taskOf(id.Job, task))
+	}
+	var facts display.Facts
+	facts.Add("Task", id.String())
+	facts.Add("Name", job.Name)
+	facts.Add("State", display.Enum(task.State))
+	facts.Add("Outcome", display.Outcome(task.Outcome))
+	facts.Add("Leased to", task.LeasedTo)
+	facts.Add("Input", task.Input)
+	facts.Add("Needs", amount(job.Spec.GetResources()))
+	facts.Add("Time limit", exactly(job.Spec.GetTimeLimit()))
+	if err := facts.Write(s.out); err != nil {
+		return err
+	}
+	return s.showAttempts(task)
+}
+
+func (s session) showAttempts(task *stokerv1.Task) error {
+	if len(task.Attempts) == 0 {
+		return nil
+	}
+	table := display.NewTable(s.out, "ATTEMPT", "NODE", "STARTED", "TIME", "CPU TIME", "PEAK MEMORY", "OUTCOME")
+	for _, a := range task.Attempts {
+		err := table.Add(a.Number, a.Node, clock(a.StartedAt), elapsed(a.StartedAt, a.EndedAt), about(a.CpuTime), size(a.PeakMemoryBytes), display.Outcome(a.Outcome))
+		if err != nil {
+			return err
+		}
+	}
+	if err := s.print(); err != nil {
+		return err
+	}
+	return table.Flush()
+}
+
+func whyCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "why JOB|TASK",
+		Short: "Say why work waits, or what ended it",
+		Example: `  stoker why 12
+  stoker why 12_3`,
+		SuggestFor:        []string{"explain"},
+		ValidArgsFunction: completeJobs(allStates),
+	}
+	asJSON := addJSONFlag(command)
+	command.RunE = online(one(parseTarget), func(s session, t target) error {
+		reply, err := s.Jobs.Explain(s.ctx, &stokerv1.ExplainRequest{Job: uint64(t.Job), Index: t.index()})
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return writeJSON(s.out, struct {
+				Sentences     []string   `json:"sentences"`
+				Reason        string     `json:"reason"`
+				ExpectedStart *time.Time `json:"expected_start"`
+			}{neverNull(reply.Sentences), reply.Reason, timeOrNull(reply.ExpectedStart)})
+		}
+		return s.print(strings.Join(objects(reply.Sentences, display.Escape), "\n"))
+	})
+	return command
+}

@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/connection"
+	"github.com/stoker/stoker/cmd/stoker/internal/display"
+	"github.com/stoker/stoker/cmd/stoker/internal/exit"
+	"github.com/stoker/stoker/cmd/stoker/internal/follow"
+	"github.com/stoker/stoker/cmd/stoker/internal/local"
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/rpc"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+func submitCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "submit [flags] (-- COMMAND | SCRIPT) [ARG...]",
+		Short: "Submit a job and print its id",
+		Long: `Submit a job and print its id.
+
+A COMMAND runs through no shell. A SCRIPT (- is standard input) is copied now,
+so later changes to the file do not reach the job. Tasks inherit this directory,
+umask and environment, except STOKER_TOKEN and another task's variables.`,
+		Example: `  stoker submit --cpus 4 --mem 8G --time 2h -- ./train --epochs 10
+  stoker submit --array 1-1000%50 --output 'out/%a.txt' sweep.sh
+  stoker submit --after "$(stoker submit prepare.sh)" analyse.sh`,
+		SuggestFor: []string{"sbatch", "qsub"},
+	}
+	job := addJobFlags(command)
+	command.RunE = job.online(func(s session) error {
+		id, err := job.submit(s.ctx, s.Client)
+		if err != nil {
+			return err
+		}
+		return s.print(id)
+	})
+	return command
+}
+
+func runCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "run [flags] (-- COMMAND | SCRIPT) [ARG...]",
+		Short: "Submit a job, show its output and wait for it",
+		Long: `Submit a job, show its output and wait for it. Ctrl-C cancels the job.
+
+A single task's output comes as it is written, and its exit code is this
+command's. In an array, each task's output comes whole when the task ends.
+
+With no cluster configured, the job runs on a private one on this machine,
+which is removed at the end.`,
+		Example: `  stoker run -- hostname
+  git ls-files | stoker run --each - -- sha256sum {}
+  stoker run --array 1-100 --retries 2 -- sh -c './simulate --seed $STOKER_TASK_INDEX'`,
+		SuggestFor: []string{"srun", "exec"},
+	}
+	job := addJobFlags(command)
+	command.RunE = func(command *cobra.Command, words []string) error {
+		if err := job.complete(command, words); err != nil {
+			return err
+		}
+		s, err := openSession(command)
+		if errors.Is(err, connection.ErrNoCluster) {
+			return job.runPrivately(command, s)
+		}
+		if err != nil {
+			return err
+		}
+		return job.run(s, true)
+	}
+	return command
+}
+
+func (j *jobFlags) submit(ctx context.Context, client *rpc.Client) (ids.Job, error) {
+	reply, err := client.Jobs.Submit(ctx, &stokerv1.SubmitRequest{Spec: j.spec, Key: j.key, Immediate: j.immediate})
+	if reply.GetBusy() {
+		err = exit.Busy.With(fmt.Errorf("the cluster is busy, so job %d is cancelled: try later, or leave out --immediate to queue it", reply.Job))
+	}
+	return ids.Job(reply.GetJob()), err
+}
+
+// run follows the job to its end; lasting says whether the cluster will still be there afterwards.
+func (j *jobFlags) run(s session, lasting bool) error {
+	submit := func(ctx context.Context) (ids.Job, error) { return j.submit(ctx, s.Client) }
+	job, err := follow.Run(s.ctx, s.Client, s.console, submit, display.Progress(s.console))
+	s.console.SetStatus(nil)
+	if job == nil {
+		return err
+	}
+	summarise(s.console, job, j.spec.Inputs, lasting)
+	if code := follow.JobCode(job); err == nil && code != exit.OK {
+		return code
+	}
+	return err
+}
+
+func (j *jobFlags) runPrivately(command *cobra.Command, s session) error {
+	if j.spec.Paused || len(j.spec.Dependencies) > 0 {
+		return fmt.Errorf("this job waits for other commands, which cannot reach a private cluster; %w", connection.ErrNoCluster)
+	}
+	s.console.Notice("no cluster is configured, so this runs on a private one on this machine")
+	client, remove, err := local.StartPrivate(connectTimeout(command))
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err := remove(); err != nil {
+			s.console.Notice("%v", err)
+		}
+	}()
+	s.Client = client
+	defer client.Close()
+	return j.run(s, false)
+}

@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/listing"
+	"github.com/stoker/stoker/rpc"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+func tokenCommand() *cobra.Command {
+	return group(&cobra.Command{
+		Use:   "token",
+		Short: "Manage users' tokens",
+		Example: `  stoker token add --user alice > alice.token
+  stoker token list`,
+	}, addTokenCommand(), listTokensCommand(), &cobra.Command{
+		Use:               "revoke ID",
+		Short:             "End a token",
+		Example:           "  stoker token revoke 3",
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: online(one(parseTokenID), func(s session, id uint64) error {
+			_, err := s.Accounts.RevokeToken(s.ctx, &stokerv1.RevokeTokenRequest{Id: id})
+			return err
+		}),
+	})
+}
+
+// parseTokenID does not quote what it refuses, which may be the token itself.
+func parseTokenID(text string) (uint64, error) {
+	id, err := parseID("a token")(text)
+	if err != nil {
+		return 0, errors.New("name the token by its id, a number from `stoker token list`")
+	}
+	return id, nil
+}
+
+func addTokenCommand() *cobra.Command {
+	request := &stokerv1.AddTokenRequest{}
+	command := &cobra.Command{
+		Use:   "add",
+		Short: "Make a token and print it",
+		Long: `Make a token and print it. The masters keep only its hash, so it cannot be shown
+again. A client reads it from STOKER_TOKEN, or from the token_file of its settings.`,
+		Example: "  (umask 077; stoker token add --user alice --for 90d > alice.token)",
+		RunE: onlineAlone(func(s session) error {
+			var token string
+			token, request.TokenSha256 = rpc.NewToken()
+			reply, err := s.Accounts.AddToken(s.ctx, request)
+			if err != nil {
+				return err
+			}
+			s.console.Notice("this is token %d; `stoker token revoke %[1]d` ends it", reply.Id)
+			return s.print(token)
+		}),
+	}
+	flags := command.Flags()
+	flags.StringVar(&request.User, "user", "", "the `USER` that it stands for; only an administrator may name another (default: you)")
+	flags.BoolVar(&request.Administrator, "admin", false, "give it an administrator's rights")
+	flags.Func("for", "the `DURATION` for which it is valid (default 30d)", into(&request.Validity, parseSpan))
+	return command
+}
+
+func listTokensCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "list",
+		Short:   "List your tokens, or as an administrator everyone's",
+		Example: "  stoker token list",
+	}
+	asJSON := addJSONFlag(command)
+	command.RunE = onlineAlone(func(s session) error {
+		reply, err := s.Accounts.ListTokens(s.ctx, &stokerv1.ListTokensRequest{})
+		return tokenList.write(s.out, *asJSON, listing.Of(reply.GetTokens(), err))
+	})
+	return command
+}
+
+var tokenList = listFormat[*stokerv1.Token, tokenObject]{
+	header: []string{"ID", "USER", "ADMIN", "CREATED", "EXPIRES"},
+	cells: func(t *stokerv1.Token) []any {
+		return []any{t.Id, t.User, yesOrNo(t.Administrator), clock(t.CreatedAt), clock(t.ExpiresAt)}
+	},
+	object: func(t *stokerv1.Token) tokenObject {
+		return tokenObject{t.Id, t.User, t.Administrator, timeOrNull(t.CreatedAt), timeOrNull(t.ExpiresAt)}
+	},
+}
+
+type tokenObject struct {
+	ID            uint64     `json:"id"`
+	User          string     `json:"user"`
+	Administrator bool       `json:"administrator"`
+	CreatedAt     *time.Time `json:"created_at"`
+	ExpiresAt     *time.Time `json:"expires_at"`
+}

@@ -1,0 +1,90 @@
+package follow
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/display"
+	"github.com/stoker/stoker/cmd/stoker/internal/exit"
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/rpc"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// submitGrace is how long an interrupted submission may take to tell which job there is to cancel.
+const submitGrace = 2 * time.Second
+
+// Run submits a job and follows it as if it were a child process: an interrupt, a hang-up or a closed standard
+// output cancels it. Those come back as an exit.Code, with the job if it was seen to end.
+func Run(ctx context.Context, client *rpc.Client, console *display.Console,
+	submit func(context.Context) (ids.Job, error), observe func(*stokerv1.Job),
+) (*stokerv1.Job, error) {
+	interrupted, release := onInterrupt(ctx)
+	defer release()
+	// With SIGPIPE caught, a write to a closed pipe fails instead of ending this process.
+	brokenPipe := make(chan os.Signal, 1)
+	signal.Notify(brokenPipe, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipe)
+
+	submitting, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	defer context.AfterFunc(interrupted, func() { time.AfterFunc(submitGrace, giveUp) })()
+	id, err := submit(submitting)
+	if err != nil {
+		return nil, whyStopped(interrupted, err)
+	}
+
+	following, stopFollowing := context.WithCancelCause(ctx)
+	defer stopFollowing(nil)
+	cancelJob := func() error {
+		_, err := client.Jobs.Cancel(ctx, &stokerv1.CancelRequest{Selections: []*stokerv1.Selection{{Job: uint64(id)}}})
+		if err != nil {
+			console.Notice("job %d may still run: cancel it with `stoker cancel %[1]d`", id)
+		}
+		return err
+	}
+	defer context.AfterFunc(interrupted, func() {
+		go console.Notice("cancelling job %d; interrupt again to leave without waiting", id) // the console may be blocked
+		if err := cancelJob(); err != nil {
+			stopFollowing(err)
+		}
+	})()
+
+	printer := NewPrinter(client, id, console)
+	job, err := Job(following, client, id, printer, observe)
+	if err != nil && following.Err() == nil {
+		_ = cancelJob() // it has said what to do, and err is the first cause
+	}
+	switch {
+	case errors.Is(err, syscall.EPIPE):
+		return nil, exit.Signal(syscall.SIGPIPE)
+	case err != nil:
+		return nil, err
+	case interrupted.Err() != nil:
+		return job, context.Cause(interrupted)
+	}
+	return job, printer.Missing()
+}
+
+// onInterrupt returns a context that the first signal ends, with its exit.Code as the cause. A second ends the process.
+func onInterrupt(ctx context.Context) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	go func() {
+		defer signal.Stop(signals)
+		select {
+		case received := <-signals:
+			cancel(exit.Signal(received.(syscall.Signal)))
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() { cancel(nil) }
+}

@@ -1,0 +1,24 @@
+package listing
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/rpc"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// Select names one task to the API.
+func Select(task ids.Task) *stokerv1.Selection {
+	index := uint32(task.Index)
+	return &stokerv1.Selection{Job: uint64(task.Job), Indexes: []*stokerv1.IndexSpan{{First: index, Last: index}}}
+}
+
+// Task returns one task.
+func Task(ctx context.Context, client *rpc.Client, id ids.Task) (*stokerv1.Task, error) {
+	for task, err := range Tasks(ctx, client, &stokerv1.ListTasksRequest{Selection: Select(id)}) {
+		return task, err
+	}
+	return nil, fmt.Errorf("job %d has no task of index %d: `stoker tasks %[1]d` lists its tasks", id.Job, id.Index)
+}

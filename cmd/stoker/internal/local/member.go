@@ -1,0 +1,150 @@
+package local
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/connection"
+	"github.com/stoker/stoker/config"
+)
+
+// role is what a member is, and the command that runs it.
+type role string
+
+const (
+	master role = "master"
+	worker role = "worker"
+)
+
+const (
+	pollInterval = 2 * time.Millisecond
+	logTailLines = 10
+)
+
+// member is one process of a local cluster, and its folder.
+type member struct {
+	role     role
+	name     string
+	dir      string
+	settings config.Settings
+
+	// These are set only if this process started the member.
+	startedAt time.Time
+	logStart  int64
+	exited    chan struct{}
+}
+
+func (m *member) settingsFile() string { return filepath.Join(m.dir, "settings.toml") }
+func (m *member) pidFile() string      { return filepath.Join(m.dir, "pid") }
+func (m *member) logFile() string      { return filepath.Join(m.dir, "log") }
+
+// pid returns the member's process id, if it runs. Ids are recycled, so the process must name this member's settings.
+func (m *member) pid() (int, bool) {
+	text, _ := os.ReadFile(m.pidFile())
+	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil {
+		return 0, false
+	}
+	commandLine, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	arguments := strings.Split(string(commandLine), "\x00")
+	if len(arguments) < 4 || arguments[1] != string(m.role) {
+		return 0, false
+	}
+	theirs, _ := os.Stat(arguments[3])
+	ours, _ := os.Stat(m.settingsFile())
+	return pid, os.SameFile(theirs, ours)
+}
+
+func (m *member) running() bool {
+	if m.exited == nil {
+		_, running := m.pid()
+		return running
+	}
+	select {
+	case <-m.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+// start runs this binary as the member, in a session of its own. If tied, it ends with this process.
+func (m *member) start(tied bool) error {
+	binary, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	log, err := os.OpenFile(m.logFile(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	info, err := log.Stat()
+	if err != nil {
+		return err
+	}
+
+	process := exec.Command(binary, string(m.role), "--config", m.settingsFile())
+	process.Dir, process.Stdout, process.Stderr = m.dir, log, log
+	process.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool {
+		return strings.HasPrefix(pair, connection.TokenVariable+"=") || strings.HasPrefix(pair, connection.MastersVariable+"=")
+	})
+	process.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if tied {
+		tie(process.SysProcAttr)
+	}
+	startedAt := time.Now()
+	if err := process.Start(); err != nil {
+		return fmt.Errorf("cannot start %s: %w", m.name, err)
+	}
+	m.startedAt, m.logStart, m.exited = startedAt, info.Size(), make(chan struct{})
+	go func() {
+		_ = process.Wait() // its log says more than its exit code
+		close(m.exited)
+	}()
+	if err := os.WriteFile(m.pidFile(), fmt.Appendln(nil, process.Process.Pid), 0o644); err != nil {
+		return errors.Join(err, process.Process.Kill())
+	}
+	return nil
+}
+
+// stop asks the member to stop, and kills it if it has not within patience.
+func (m *member) stop(patience time.Duration) error {
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+		if pid, running := m.pid(); running {
+			if err := syscall.Kill(pid, signal); err != nil && !errors.Is(err, syscall.ESRCH) {
+				return fmt.Errorf("cannot stop %s, process %d: %w", m.name, pid, err)
+			}
+			_ = syscall.Kill(pid, syscall.SIGCONT) // a paused process would never hear the request
+		}
+		for deadline := time.Now().Add(patience); m.running() && time.Now().Before(deadline); {
+			time.Sleep(pollInterval)
+		}
+	}
+	if m.running() {
+		return fmt.Errorf("%s outlived SIGKILL: its process id is in %s", m.name, m.pidFile())
+	}
+	if err := os.Remove(m.pidFile()); !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// failure says what is wrong with the member, and quotes the end of its log.
+func (m *member) failure(what string) error {
+	log, _ := os.ReadFile(m.logFile())
+	lines := strings.Split(strings.TrimSpace(string(log[min(m.logStart, int64(len(log))):])), "\n")
+	tail := strings.Join(lines[max(0, len(lines)-logTailLines):], "\n    ")
+	if tail == "" {
+		return fmt.Errorf("%s %s, and wrote nothing to its log, %s", m.name, what, m.logFile())
+	}
+	return fmt.Errorf("%s %s. Its log, %s, ends with:\n    %s", m.name, what, m.logFile(), tail)
+}

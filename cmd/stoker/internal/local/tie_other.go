@@ -1,0 +1,9 @@
+//go:build !linux
+
+package local
+
+import "syscall"
+
+const supported = false
+
+func tie(*syscall.SysProcAttr) {}
