@@ -1,0 +1,132 @@
+//go:build linux
+
+package process
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/stoker/stoker/worker/internal/output"
+)
+
+const (
+	// followAfter is how long a task's output is left in its pipes. One that ends sooner costs a read for each pipe,
+	// and no goroutine or wake-up.
+	followAfter = 25 * time.Millisecond
+	// maxPipeSize is the most that a pipe holds by default. It bounds the last reads, should a stray process write on.
+	maxPipeSize = 1 << 20
+)
+
+var buffers = sync.Pool{New: func() any { return new([output.MaxFrame]byte) }}
+
+// capture copies a task's output from pipes to the store.
+type capture struct {
+	writer    *output.Writer
+	pipes     []pipe
+	timer     *time.Timer
+	following sync.WaitGroup
+
+	mu     sync.Mutex
+	closed bool
+}
+
+type pipe struct {
+	stream output.Stream
+	fd     int
+	file   *os.File // owns fd, once the pipe is followed
+}
+
+func newCapture(writer *output.Writer) *capture { return &capture{writer: writer} }
+
+// newPipe returns the task's end.
+func (c *capture) newPipe(stream output.Stream) (int, error) {
+	var ends [2]int
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+		return 0, nodeFault{fmt.Errorf("cannot make a pipe: %w", err)}
+	}
+	_, _ = unix.FcntlInt(uintptr(ends[0]), unix.F_SETFL, unix.O_NONBLOCK) // which cannot fail on a new pipe
+	c.pipes = append(c.pipes, pipe{stream: stream, fd: ends[0]})
+	return ends[1], nil
+}
+
+func (c *capture) start() { c.timer = time.AfterFunc(followAfter, c.follow) }
+
+func (c *capture) follow() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return
+	}
+	c.writer.Begin()
+	for i := range c.pipes {
+		p := &c.pipes[i]
+		p.file = os.NewFile(uintptr(p.fd), "output")
+		poller, _ := p.file.SyscallConn() // fails only on a nil file
+		c.following.Go(func() {
+			// Each call returns when it has read something, so that the deadline set by close is seen.
+			for result := gotData; result == gotData; {
+				if poller.Read(func(uintptr) bool { result, _ = c.copyOnce(p); return result != empty }) != nil {
+					return
+				}
+			}
+		})
+	}
+}
+
+type readResult int
+
+const (
+	gotData readResult = iota
+	empty
+	ended
+)
+
+func (c *capture) copyOnce(p *pipe) (readResult, int) {
+	buffer := buffers.Get().(*[output.MaxFrame]byte)
+	defer buffers.Put(buffer)
+	n, err := unix.Read(p.fd, buffer[:])
+	switch {
+	case n > 0:
+		c.writer.Write(p.stream, buffer[:n])
+		return gotData, n
+	case errors.Is(err, unix.EAGAIN):
+		return empty, 0
+	}
+	return ended, 0
+}
+
+// close copies what is left in the pipes. It does not wait for a stray process to close its end.
+func (c *capture) close() (kept uint64, err error) {
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+	c.mu.Lock()
+	c.closed = true
+	c.mu.Unlock()
+	for _, p := range c.pipes {
+		if p.file != nil {
+			_ = p.file.SetReadDeadline(time.Unix(1, 0))
+		}
+	}
+	c.following.Wait()
+	for i := range c.pipes {
+		p := &c.pipes[i]
+		// A read that does not fill the buffer has emptied the pipe.
+		for total := 0; total < maxPipeSize; total += output.MaxFrame {
+			if _, n := c.copyOnce(p); n < output.MaxFrame {
+				break
+			}
+		}
+		if p.file != nil {
+			p.file.Close()
+		} else {
+			unix.Close(p.fd)
+		}
+	}
+	return c.writer.Close()
+}
