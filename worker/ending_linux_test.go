@@ -1,0 +1,220 @@
+package worker_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// family starts a child, and another that leaves the session and clears its environment.
+const family = `sleep 600 & echo $! > child; setsid env -i /bin/sh -c 'echo $$ > escaped; exec sleep 600' & `
+
+func TestC1CancelEndsEveryProcess(t *testing.T) {
+	withAndWithoutCgroups(t, func(s *site) {
+		placement := s.place(shell(family + "wait"))
+		child, escaped := s.pidIn("child"), s.pidIn("escaped")
+		s.cancel(placement)
+		s.wantCause(placement, stokerv1.Cause_CAUSE_CANCELLED)
+		if alive(child) || alive(escaped) {
+			s.t.Error("a process outlived the result")
+		}
+	})
+}
+
+func TestF5ExitEndsEveryProcess(t *testing.T) {
+	withAndWithoutCgroups(t, func(s *site) {
+		s.run(shell(family + "until [ -s escaped ]; do sleep 0.01; done"))
+		s.awaitDeath(s.pidIn("child"), s.pidIn("escaped"))
+	})
+}
+
+func TestF5WorkersDeathEndsEveryProcess(t *testing.T) {
+	withAndWithoutCgroups(t, func(s *site) {
+		s.place(shell(family + "echo $$ > main; wait"))
+		pids := []int{s.pidIn("main"), s.pidIn("child"), s.pidIn("escaped"), s.watchdog()}
+		s.end(syscall.SIGKILL)
+		s.awaitDeath(pids...)
+	})
+}
+
+func TestF5RestartEndsWhatTheWatchdogCouldNot(t *testing.T) {
+	withAndWithoutCgroups(t, func(s *site) {
+		s.place(shell(family + "wait"))
+		pids, watchdog := []int{s.pidIn("child"), s.pidIn("escaped")}, s.watchdog()
+		s.must(syscall.Kill(watchdog, syscall.SIGKILL))
+		s.awaitDeath(watchdog)
+		s.end(syscall.SIGKILL)
+		s.start()
+		s.awaitDeath(pids...)
+	})
+}
+
+func (s *site) watchdog() (pid int) {
+	s.await("the watchdog", func() bool {
+		stats, _ := filepath.Glob("/proc/[0-9]*/stat")
+		for _, path := range stats {
+			var state string
+			var parent int
+			stat, _ := os.ReadFile(path)
+			if _, err := fmt.Sscanf(string(stat), "%d (stoker-watchdog) %s %d", &pid, &state, &parent); err == nil && parent == s.process.Process.Pid {
+				return true
+			}
+		}
+		return false
+	})
+	return pid
+}
+
+func TestF5TimeLimitKillsAfterTheGrace(t *testing.T) {
+	s := newSite(t)
+	s.locked(func() { s.grace = 50 * time.Millisecond })
+	placement := s.place(shell(`trap "" TERM; ` + family + "wait"))
+	child, escaped := s.pidIn("child"), s.pidIn("escaped")
+	s.change(placement, func(changed *stokerv1.Placement, _ uint64) { changed.TimeLimit = durationpb.New(time.Millisecond) })
+	s.equal(fmt.Sprint(s.wantCause(placement, stokerv1.Cause_CAUSE_TIME_LIMIT).Signal), "9")
+	s.awaitDeath(child, escaped)
+}
+
+func TestChildrenKeepTheGraceWhenTheMainProcessEnds(t *testing.T) {
+	withAndWithoutCgroups(t, func(s *site) {
+		placement := s.place(shell(`sh -c 'trap "sleep 0.2; echo saved; exit" TERM; sleep 600 & echo $$ > ready; wait' & wait`))
+		s.pidIn("ready")
+		s.cancel(placement)
+		s.wantCause(placement, stokerv1.Cause_CAUSE_CANCELLED)
+		stdout, _ := s.output(placement)
+		s.equal(stdout, "saved\n")
+	})
+}
+
+func TestSignalTargets(t *testing.T) {
+	s := newSite(t)
+	placement := s.place(shell(`trap "echo main >> heard" CONT
+		setsid sh -c 'trap "echo other >> heard" CONT; echo $$ > ready; while :; do sleep 0.01; done' &
+		while :; do sleep 0.01; done`))
+	s.pidIn("ready")
+	for _, step := range []struct {
+		target      stokerv1.SignalTarget
+		main, other int
+	}{{stokerv1.SignalTarget_SIGNAL_TARGET_MAIN, 1, 0}, {stokerv1.SignalTarget_SIGNAL_TARGET_OTHERS, 1, 1}, {stokerv1.SignalTarget_SIGNAL_TARGET_UNSPECIFIED, 2, 2}} {
+		s.change(placement, func(changed *stokerv1.Placement, serial uint64) {
+			changed.Signals = []*stokerv1.SignalOrder{{Serial: serial, Signal: &stokerv1.Signal{Number: int32(syscall.SIGCONT), Target: step.target}}}
+		})
+		s.await(step.target.String(), func() bool {
+			return strings.Count(s.read("heard"), "main") == step.main && strings.Count(s.read("heard"), "other") == step.other
+		})
+	}
+}
+
+func TestC2LongTaskSurvivesShortOnes(t *testing.T) {
+	s := newSite(t)
+	s.place(shell("echo $$ > long; exec sleep 600"))
+	long := s.pidIn("long")
+	for range 40 {
+		var batch []*stokerv1.Placement
+		for range 50 {
+			batch = append(batch, s.place(&stokerv1.JobSpec{Command: []string{"true"}}))
+		}
+		for _, placement := range batch {
+			s.wantCause(placement, stokerv1.Cause_CAUSE_EXITED)
+		}
+	}
+	if !alive(long) {
+		t.Error("the long task died")
+	}
+}
+
+func TestRunningTasksCostNoThreads(t *testing.T) {
+	const tasks = 200
+	s := newSite(t, fmt.Sprint("worker.cpus=", tasks))
+	for range tasks {
+		s.place(shell("printf . >> started; exec sleep 600"))
+	}
+	s.await("every task to start", func() bool { return len(s.read("started")) == tasks })
+	threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", s.process.Process.Pid))
+	s.must(err)
+	if len(threads) > tasks/2 {
+		t.Errorf("%d tasks take %d threads", tasks, len(threads))
+	}
+}
+
+func TestMemoryLimitCountsEveryProcess(t *testing.T) {
+	withAndWithoutCgroups(t, func(s *site) {
+		const hog = `{ head -c 12000000 /dev/zero; sleep 600; } | tail -c 12000000 & `
+		spec := shell(hog + hog + hog + "wait")
+		spec.Resources = &stokerv1.Resources{Cpus: 1, MemoryBytes: 30 << 20}
+		placement := s.place(spec)
+		s.wantCause(placement, stokerv1.Cause_CAUSE_MEMORY_LIMIT)
+		if result := s.result(placement); result.PeakMemoryBytes < 29<<20 || result.CpuTime.AsDuration() == 0 {
+			s.t.Errorf("what it used is not recorded: %v", result)
+		}
+	})
+}
+
+func TestPoliteStop(t *testing.T) {
+	s := newSite(t)
+	running := s.place(shell(family + "wait"))
+	pids := []int{s.pidIn("child"), s.pidIn("escaped"), s.watchdog()}
+	s.end(syscall.SIGTERM)
+	s.wantCause(running, stokerv1.Cause_CAUSE_LOST)
+	if !s.heartbeat().Stopped || alive(pids[0]) || alive(pids[1]) || alive(pids[2]) {
+		t.Errorf("a process is left, or the last heartbeat is wrong: %v", s.heartbeat())
+	}
+}
+
+func TestC12ResultsOutliveTheWorker(t *testing.T) {
+	t.Parallel()
+	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
+		t.Run(signal.String(), func(t *testing.T) {
+			s := newSite(t)
+			s.locked(func() { s.deaf = true })
+			placement := s.place(&stokerv1.JobSpec{Command: []string{"/a/telling/name"}})
+			s.await("the journal", func() bool { return strings.Contains(s.read("data/journal.db"), "telling") })
+			// A page reaches the file before its transaction commits, so wait for the next.
+			s.place(&stokerv1.JobSpec{Command: []string{"/a/later/name"}})
+			s.await("the journal", func() bool { return strings.Contains(s.read("data/journal.db"), "later") })
+			s.end(signal)
+			s.await("the stream to close", func() (closed bool) { s.locked(func() { closed = s.stream == nil }); return closed })
+			s.locked(func() { s.deaf = false })
+			s.start()
+			s.wantCause(placement, stokerv1.Cause_CAUSE_LAUNCH_FAILED)
+		})
+	}
+}
+
+func TestF2QuietStreamIsReopenedAndTasksCarryOn(t *testing.T) {
+	s := newSite(t)
+	placement := s.place(shell("echo $$ > main; until [ -e go ]; do sleep 0.02; done"))
+	s.pidIn("main")
+	s.locked(func() { s.deaf, s.streams = true, 0 })
+	s.await("a new stream", func() (reopened bool) { s.locked(func() { reopened = s.streams > 0 }); return reopened })
+	s.must(os.WriteFile(s.path("go"), nil, 0o600))
+	s.locked(func() { s.deaf = false })
+	s.wantCause(placement, stokerv1.Cause_CAUSE_EXITED)
+}
+
+func TestRefusalIsLogged(t *testing.T) {
+	s := newSite(t)
+	s.locked(func() {
+		s.refusal = connect.NewError(connect.CodeFailedPrecondition, errors.New("the name n1 is in use"))
+	})
+	s.await("the cause in the log", func() bool { return strings.Contains(s.read("log"), "the name n1 is in use") })
+}
+
+func TestSecondWorkerOnOneFolderIsRefused(t *testing.T) {
+	s := newSite(t)
+	s.place(shell("echo $$ > main; exec sleep 600"))
+	pid := s.pidIn("main")
+	if text, err := s.command().CombinedOutput(); err == nil || !strings.Contains(string(text), "another worker uses") || !alive(pid) {
+		t.Errorf("got %v: %s", err, text)
+	}
+}
