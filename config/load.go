@@ -17,6 +17,8 @@ import (
 
 const maxFileSize = 4 * units.MiB
 
+//go:generate go run ./internal/reference ../docs/settings.md
+
 // Load starts from the defaults, reads the file at path unless that is empty, applies each KEY=VALUE of overrides, and
 // checks the result. Relative paths start from the file's folder, or in an override from the working directory.
 func Load(path string, overrides []string) (Settings, error) {

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -147,5 +148,21 @@ func TestTokenFile(t *testing.T) {
 	}
 	if _, err := config.ReadToken(write(t, dir, "two\nsecrets")); err == nil || strings.Contains(err.Error(), "secrets") {
 		t.Errorf("two lines: got %v", err)
+	}
+}
+
+func TestExamplesLoadWithEverySettingUncommented(t *testing.T) {
+	examples, _ := filepath.Glob("*.example.toml")
+	if len(examples) == 0 {
+		t.Fatal("found no example")
+	}
+	commented := regexp.MustCompile(`(?m)^# (\w+ = )`)
+	for _, example := range examples {
+		text, err := os.ReadFile(example)
+		if err != nil {
+			t.Fatal(err)
+		}
+		load(t, example)
+		load(t, write(t, t.TempDir(), commented.ReplaceAllString(string(text), "$1")), "master.join=false")
 	}
 }
