@@ -3,7 +3,6 @@ package consensus
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -135,9 +134,6 @@ func (n *Node[S]) awaitCatchUp(ctx context.Context, name, address string) error 
 	return cmp.Or(ctx.Err(), ErrDeposed)
 }
 
-// ErrNoSuchMember is Remove's refusal of a name that is not a member's.
-var ErrNoSuchMember = errors.New("no such master")
-
 // Remove takes a master out of the quorum, unless too few that answer would be left. To remove this master, it hands
 // over and returns ErrDeposed, so that the next leader is asked.
 func (n *Node[S]) Remove(ctx context.Context, name string) error {
@@ -155,7 +151,7 @@ func (n *Node[S]) Remove(ctx context.Context, name string) error {
 		}
 		switch {
 		case !found:
-			return nil, ErrNoSuchMember
+			return n.raft.VerifyLeader(), nil // done already
 		case voters == 0:
 			return nil, refuse("%s is the only master with a vote: add another first", name)
 		case reachable <= voters/2:

@@ -9,7 +9,9 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -126,7 +128,7 @@ func (p *port) call(address, path string, timeout time.Duration, header http.Hea
 	}
 	request.Header = header
 	request.Header.Set("Authorization", "Bearer "+p.token)
-	dialed, err := (&net.Dialer{Deadline: deadline}).DialContext(p.alive, "tcp", address)
+	dialed, err := (&net.Dialer{Deadline: deadline, Control: onlyLoopback}).DialContext(p.alive, "tcp", address)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -154,6 +156,13 @@ func (p *port) call(address, path string, timeout time.Duration, header http.Hea
 		return nil, nil, fmt.Errorf("%s refuses this cluster's token: it is a member of another cluster, or its token_file differs", address)
 	}
 	return nil, nil, fmt.Errorf("%s refuses: %.300q", address, strings.TrimSpace(string(body)))
+}
+
+func onlyLoopback(_, address string, _ syscall.RawConn) error {
+	if resolved, err := netip.ParseAddrPort(address); err != nil || !resolved.Addr().IsLoopback() {
+		return errors.New("not a loopback address, so the cluster's token would cross the network in the clear")
+	}
+	return nil
 }
 
 // Close has nothing to do: the listener is the HTTP server's.
