@@ -1,0 +1,231 @@
+package output_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/config"
+	"github.com/stoker/stoker/rpc/stokerv1"
+	"github.com/stoker/stoker/worker/internal/output"
+)
+
+func open(t *testing.T, dir string, maxTotal units.Bytes) *output.Store {
+	limits := config.Default().Output
+	limits.MaxTotal = maxTotal
+	store, err := output.Open(dir, limits, hclog.NewNullLogger())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(store.Close)
+	return store
+}
+
+func keep(t *testing.T, store *output.Store, task ids.Task, text string) {
+	writer := store.Create(task, 1)
+	if text != "" {
+		writer.Write(output.Stdout, []byte(text))
+	}
+	if kept, err := writer.Close(); err != nil || kept != uint64(len(text)) {
+		t.Fatalf("kept %d of %d bytes: %v", kept, len(text), err)
+	}
+}
+
+func piece(t *testing.T, store *output.Store, task ids.Task, offset, maxBytes uint64, wait time.Duration) *stokerv1.OutputPiece {
+	return store.Answer(t.Context(), &stokerv1.OutputRequest{
+		Job: uint64(task.Job), MaxBytes: maxBytes, Wait: durationpb.New(wait),
+		Refs: []*stokerv1.OutputRef{{Index: uint32(task.Index), Attempt: 1, Offset: offset}},
+	}, func(task ids.Task, _ uint32) bool { return task == queued })[0]
+}
+
+var queued = ids.Task{Job: 999}
+
+// read returns an ended attempt's output with its standard error in capitals, or the problem.
+func read(t *testing.T, store *output.Store, task ids.Task, maxBytes uint64) string {
+	var text strings.Builder
+	for last := (&stokerv1.OutputPiece{}); !last.Complete; {
+		next := piece(t, store, task, last.NextOffset, maxBytes, 0)
+		if next.Problem != "" {
+			return next.Problem
+		}
+		if !next.Complete && next.NextOffset == last.NextOffset {
+			t.Fatalf("task %v: reading makes no progress", task)
+		}
+		for _, chunk := range next.Chunks {
+			if chunk.Stderr {
+				text.WriteString(strings.ToUpper(string(chunk.Data)))
+			} else {
+				text.Write(chunk.Data)
+			}
+		}
+		last = next
+	}
+	return text.String()
+}
+
+func diskUse(t *testing.T, dir string) (files int, size units.Bytes) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			size += units.Bytes(info.Size())
+		}
+	}
+	return len(entries), size
+}
+
+func TestInterleavedAttemptsReadBackWhole(t *testing.T) {
+	dir, random := t.TempDir(), rand.New(rand.NewPCG(1, 2))
+	store := open(t, dir, 8*units.MiB)
+	writers, want := map[ids.Task]*output.Writer{}, map[ids.Task][]byte{}
+	for i := range 20_000 {
+		task := ids.Task{Job: ids.Job(1 + random.IntN(2)), Index: ids.Index(random.IntN(3))}
+		if writers[task] == nil {
+			writers[task] = store.Create(task, 1)
+		}
+		stream, text := output.Stream(random.IntN(2)), fmt.Sprint("line ", i, "\n")
+		writers[task].Write(stream, []byte(text))
+		if stream == output.Stderr {
+			text = strings.ToUpper(text)
+		}
+		want[task] = append(want[task], text...)
+	}
+	for _, writer := range writers {
+		if _, err := writer.Close(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for boot := range 3 {
+		for task, text := range want {
+			for _, maxBytes := range []uint64{1001, 1 << 20} {
+				if got := read(t, store, task, maxBytes); got != string(text) {
+					t.Fatalf("boot %d, task %v, %d bytes at a time: got %.100q", boot, task, maxBytes, got)
+				}
+			}
+		}
+		store.Close()
+		store = open(t, dir, 8*units.MiB)
+	}
+}
+
+func TestManyTasksMakeFewFiles(t *testing.T) {
+	dir := t.TempDir()
+	store := open(t, dir, units.GiB)
+	for index := range ids.Index(100_000) {
+		keep(t, store, ids.Task{Job: 1, Index: index}, fmt.Sprintln(index))
+	}
+	store.Close()
+	for index := ids.Index(0); index < 100_000; index += 997 {
+		if got := read(t, store, ids.Task{Job: 1, Index: index}, 0); got != fmt.Sprintln(index) {
+			t.Fatalf("task %d printed %q", index, got)
+		}
+	}
+	if files, _ := diskUse(t, dir); files > 10 {
+		t.Errorf("%d files", files)
+	}
+}
+
+func TestOldestOutputGoesFirst(t *testing.T) {
+	dir, text := t.TempDir(), strings.Repeat("x", 10_000)
+	store := open(t, dir, units.MiB)
+	long := store.Create(ids.Task{Job: 2}, 1)
+	long.Write(output.Stdout, []byte("start"))
+	for index := range ids.Index(200) {
+		keep(t, store, ids.Task{Job: 1, Index: index}, text)
+	}
+	long.Write(output.Stdout, []byte("end"))
+	long.Close()
+	store.Close()
+	if _, size := diskUse(t, dir); size > units.MiB || size < units.MiB*3/4 {
+		t.Errorf("%v is kept", size)
+	}
+	if got := read(t, store, ids.Task{Job: 1}, 0); !strings.Contains(got, "output.max_total") {
+		t.Errorf("the oldest task: %.100q", got)
+	}
+	if got := read(t, store, ids.Task{Job: 1, Index: 199}, 0); got != text {
+		t.Errorf("the newest task: %.100q", got)
+	}
+	if got := read(t, store, ids.Task{Job: 2}, 0); !strings.HasPrefix(got, "STOKER: EARLIER OUTPUT HAS BEEN REMOVED") || !strings.HasSuffix(got, "\nend") {
+		t.Errorf("the long task: %q", got)
+	}
+}
+
+func TestRetention(t *testing.T) {
+	dir := t.TempDir()
+	store := open(t, dir, units.GiB)
+	keep(t, store, ids.Task{Job: 1}, "text")
+	store.Expire(time.Now().Add(6 * units.Day))
+	if got := read(t, store, ids.Task{Job: 1}, 0); got != "text" {
+		t.Errorf("within the retention: %q", got)
+	}
+	store.Expire(time.Now().Add(8 * units.Day))
+	store.Close()
+	if files, _ := diskUse(t, dir); files > 0 || !strings.Contains(read(t, store, ids.Task{Job: 1}, 0), "output.retention") {
+		t.Errorf("past the retention, %d files are left", files)
+	}
+}
+
+func TestTornFrameCostsOnlyItself(t *testing.T) {
+	dir := t.TempDir()
+	store := open(t, dir, units.GiB)
+	keep(t, store, ids.Task{Job: 1}, "")
+	keep(t, store, ids.Task{Job: 2}, "whole")
+	keep(t, store, ids.Task{Job: 3}, "torn")
+	store.Close()
+	files, _ := filepath.Glob(dir + "/*")
+	_, size := diskUse(t, dir)
+	for _, size := range []units.Bytes{size - 2, size + 100} { // which leaves zeros, as a power cut can
+		if err := os.Truncate(files[0], int64(size)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	store = open(t, dir, units.GiB)
+	if got := read(t, store, ids.Task{Job: 1}, 0) + read(t, store, ids.Task{Job: 2}, 0) + read(t, store, ids.Task{Job: 3}, 0); !strings.HasPrefix(got, "wholethe node keeps no output") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestReadersWaitForOutput(t *testing.T) {
+	dir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		store := open(t, dir, units.GiB)
+		if got := piece(t, store, queued, 0, 0, time.Second); got.Complete || got.Problem != "" {
+			t.Fatalf("before it starts: %v", got)
+		}
+		go func() {
+			time.Sleep(time.Second)
+			writer := store.Create(queued, 1)
+			writer.Write(output.Stdout, []byte("text"))
+			time.Sleep(time.Second)
+			writer.Close()
+		}()
+		began := time.Now()
+		first := piece(t, store, queued, 0, 0, time.Hour)
+		last := piece(t, store, queued, first.NextOffset, 0, time.Hour)
+		if len(first.Chunks) != 1 || first.Complete || len(last.Chunks) != 0 || !last.Complete || time.Since(began) != 2*time.Second {
+			t.Errorf("got %v, then %v, after %v", first, last, time.Since(began))
+		}
+	})
+}
+
+func TestFailureToKeepOutputIsReported(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "output")
+	writer := open(t, dir, units.GiB).Create(ids.Task{Job: 1}, 1)
+	os.Remove(dir)
+	writer.Write(output.Stdout, []byte("text"))
+	if kept, err := writer.Close(); kept != 0 || err == nil {
+		t.Errorf("kept %d: %v", kept, err)
+	}
+}
