@@ -17,6 +17,9 @@ const MaxCount = 10_000_000
 // Span is First, First+Step, ... Last. Step is at least 1, and Last is one of the indexes.
 type Span struct{ First, Last, Step ids.Index }
 
+// Every spans all the indexes that there can be.
+var Every = Span{0, ids.MaxIndex, 1}
+
 // One is the span of a single index.
 func One(index ids.Index) Span { return Span{index, index, 1} }
 

@@ -7,6 +7,7 @@
 package statepb
 
 import (
+	stokerv1 "github.com/stoker/stoker/rpc/stokerv1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -21,12 +22,121 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// One turn of the leader.
+type Stop int32
+
+const (
+	Stop_STOP_UNSPECIFIED Stop = 0
+	Stop_STOP_CANCEL      Stop = 1
+	Stop_STOP_REQUEUE     Stop = 2
+)
+
+// Enum value maps for Stop.
+var (
+	Stop_name = map[int32]string{
+		0: "STOP_UNSPECIFIED",
+		1: "STOP_CANCEL",
+		2: "STOP_REQUEUE",
+	}
+	Stop_value = map[string]int32{
+		"STOP_UNSPECIFIED": 0,
+		"STOP_CANCEL":      1,
+		"STOP_REQUEUE":     2,
+	}
+)
+
+func (x Stop) Enum() *Stop {
+	p := new(Stop)
+	*p = x
+	return p
+}
+
+func (x Stop) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Stop) Descriptor() protoreflect.EnumDescriptor {
+	return file_stoker_state_v1_log_proto_enumTypes[0].Descriptor()
+}
+
+func (Stop) Type() protoreflect.EnumType {
+	return &file_stoker_state_v1_log_proto_enumTypes[0]
+}
+
+func (x Stop) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Stop.Descriptor instead.
+func (Stop) EnumDescriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{0}
+}
+
+type Presence int32
+
+const (
+	Presence_PRESENCE_UNSPECIFIED Presence = 0
+	Presence_PRESENCE_READY       Presence = 1
+	Presence_PRESENCE_SILENT      Presence = 2
+	Presence_PRESENCE_LOST        Presence = 3
+	Presence_PRESENCE_STOPPING    Presence = 4
+	Presence_PRESENCE_STOPPED     Presence = 5
+)
+
+// Enum value maps for Presence.
+var (
+	Presence_name = map[int32]string{
+		0: "PRESENCE_UNSPECIFIED",
+		1: "PRESENCE_READY",
+		2: "PRESENCE_SILENT",
+		3: "PRESENCE_LOST",
+		4: "PRESENCE_STOPPING",
+		5: "PRESENCE_STOPPED",
+	}
+	Presence_value = map[string]int32{
+		"PRESENCE_UNSPECIFIED": 0,
+		"PRESENCE_READY":       1,
+		"PRESENCE_SILENT":      2,
+		"PRESENCE_LOST":        3,
+		"PRESENCE_STOPPING":    4,
+		"PRESENCE_STOPPED":     5,
+	}
+)
+
+func (x Presence) Enum() *Presence {
+	p := new(Presence)
+	*p = x
+	return p
+}
+
+func (x Presence) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Presence) Descriptor() protoreflect.EnumDescriptor {
+	return file_stoker_state_v1_log_proto_enumTypes[1].Descriptor()
+}
+
+func (Presence) Type() protoreflect.EnumType {
+	return &file_stoker_state_v1_log_proto_enumTypes[1]
+}
+
+func (x Presence) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Presence.Descriptor instead.
+func (Presence) EnumDescriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{1}
+}
+
+// One turn of the leader. Here and in snapshots, times are Unix nanoseconds and durations are nanoseconds.
 type Entry struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Format uint32                 `protobuf:"varint,1,opt,name=format" json:"format,omitempty"`
 	// The term in which the facts were decided.
-	Term          uint64 `protobuf:"varint,2,opt,name=term" json:"term,omitempty"`
+	Term          uint64  `protobuf:"varint,2,opt,name=term" json:"term,omitempty"`
+	At            int64   `protobuf:"varint,3,opt,name=at" json:"at,omitempty"`
+	Facts         []*Fact `protobuf:"bytes,4,rep,name=facts" json:"facts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -75,14 +185,2137 @@ func (x *Entry) GetTerm() uint64 {
 	return 0
 }
 
+func (x *Entry) GetAt() int64 {
+	if x != nil {
+		return x.At
+	}
+	return 0
+}
+
+func (x *Entry) GetFacts() []*Fact {
+	if x != nil {
+		return x.Facts
+	}
+	return nil
+}
+
+type Fact struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Fact:
+	//
+	//	*Fact_Placed
+	//	*Fact_AttemptEnded
+	//	*Fact_LeaseStarted
+	//	*Fact_Promoted
+	//	*Fact_Recalled
+	//	*Fact_Returned
+	//	*Fact_Stopping
+	//	*Fact_Signalled
+	//	*Fact_JobSubmitted
+	//	*Fact_JobControlled
+	//	*Fact_TasksDropped
+	//	*Fact_TasksReleased
+	//	*Fact_DependencySettled
+	//	*Fact_SingletonCleared
+	//	*Fact_Receipt
+	//	*Fact_NodeRegistered
+	//	*Fact_NodeProfiled
+	//	*Fact_NodePresence
+	//	*Fact_NodeService
+	//	*Fact_NodeRemoved
+	//	*Fact_OfferSaved
+	//	*Fact_ReservationSaved
+	//	*Fact_GridSaved
+	//	*Fact_GridRemoved
+	//	*Fact_UserSaved
+	//	*Fact_TokenSaved
+	//	*Fact_TokenRemoved
+	//	*Fact_Forgotten
+	//	*Fact_ClusterNamed
+	//	*Fact_HandedOver
+	Fact          isFact_Fact `protobuf_oneof:"fact"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Fact) Reset() {
+	*x = Fact{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Fact) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Fact) ProtoMessage() {}
+
+func (x *Fact) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Fact.ProtoReflect.Descriptor instead.
+func (*Fact) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Fact) GetFact() isFact_Fact {
+	if x != nil {
+		return x.Fact
+	}
+	return nil
+}
+
+func (x *Fact) GetPlaced() *Placed {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_Placed); ok {
+			return x.Placed
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetAttemptEnded() *AttemptEnded {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_AttemptEnded); ok {
+			return x.AttemptEnded
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetLeaseStarted() *LeaseStarted {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_LeaseStarted); ok {
+			return x.LeaseStarted
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetPromoted() uint64 {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_Promoted); ok {
+			return x.Promoted
+		}
+	}
+	return 0
+}
+
+func (x *Fact) GetRecalled() uint64 {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_Recalled); ok {
+			return x.Recalled
+		}
+	}
+	return 0
+}
+
+func (x *Fact) GetReturned() *Returned {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_Returned); ok {
+			return x.Returned
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetStopping() *Stopping {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_Stopping); ok {
+			return x.Stopping
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetSignalled() *Signalled {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_Signalled); ok {
+			return x.Signalled
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetJobSubmitted() *Submission {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_JobSubmitted); ok {
+			return x.JobSubmitted
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetJobControlled() *JobControlled {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_JobControlled); ok {
+			return x.JobControlled
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetTasksDropped() *TasksDropped {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_TasksDropped); ok {
+			return x.TasksDropped
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetTasksReleased() *TasksReleased {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_TasksReleased); ok {
+			return x.TasksReleased
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetDependencySettled() *DependencySettled {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_DependencySettled); ok {
+			return x.DependencySettled
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetSingletonCleared() uint64 {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_SingletonCleared); ok {
+			return x.SingletonCleared
+		}
+	}
+	return 0
+}
+
+func (x *Fact) GetReceipt() *Receipt {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_Receipt); ok {
+			return x.Receipt
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetNodeRegistered() *NodeRegistered {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_NodeRegistered); ok {
+			return x.NodeRegistered
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetNodeProfiled() *stokerv1.NodeProfile {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_NodeProfiled); ok {
+			return x.NodeProfiled
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetNodePresence() *NodePresence {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_NodePresence); ok {
+			return x.NodePresence
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetNodeService() *NodeService {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_NodeService); ok {
+			return x.NodeService
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetNodeRemoved() string {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_NodeRemoved); ok {
+			return x.NodeRemoved
+		}
+	}
+	return ""
+}
+
+func (x *Fact) GetOfferSaved() *Offer {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_OfferSaved); ok {
+			return x.OfferSaved
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetReservationSaved() *stokerv1.Reservation {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_ReservationSaved); ok {
+			return x.ReservationSaved
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetGridSaved() *Grid {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_GridSaved); ok {
+			return x.GridSaved
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetGridRemoved() string {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_GridRemoved); ok {
+			return x.GridRemoved
+		}
+	}
+	return ""
+}
+
+func (x *Fact) GetUserSaved() *stokerv1.User {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_UserSaved); ok {
+			return x.UserSaved
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetTokenSaved() *Token {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_TokenSaved); ok {
+			return x.TokenSaved
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetTokenRemoved() uint64 {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_TokenRemoved); ok {
+			return x.TokenRemoved
+		}
+	}
+	return 0
+}
+
+func (x *Fact) GetForgotten() *Forgotten {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_Forgotten); ok {
+			return x.Forgotten
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetClusterNamed() string {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_ClusterNamed); ok {
+			return x.ClusterNamed
+		}
+	}
+	return ""
+}
+
+func (x *Fact) GetHandedOver() bool {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_HandedOver); ok {
+			return x.HandedOver
+		}
+	}
+	return false
+}
+
+type isFact_Fact interface {
+	isFact_Fact()
+}
+
+type Fact_Placed struct {
+	Placed *Placed `protobuf:"bytes,1,opt,name=placed,oneof"`
+}
+
+type Fact_AttemptEnded struct {
+	AttemptEnded *AttemptEnded `protobuf:"bytes,2,opt,name=attempt_ended,json=attemptEnded,oneof"`
+}
+
+type Fact_LeaseStarted struct {
+	LeaseStarted *LeaseStarted `protobuf:"bytes,3,opt,name=lease_started,json=leaseStarted,oneof"`
+}
+
+type Fact_Promoted struct {
+	// The ticket of a lease that is now an ordinary task.
+	Promoted uint64 `protobuf:"varint,4,opt,name=promoted,oneof"`
+}
+
+type Fact_Recalled struct {
+	Recalled uint64 `protobuf:"varint,5,opt,name=recalled,oneof"`
+}
+
+type Fact_Returned struct {
+	Returned *Returned `protobuf:"bytes,6,opt,name=returned,oneof"`
+}
+
+type Fact_Stopping struct {
+	Stopping *Stopping `protobuf:"bytes,7,opt,name=stopping,oneof"`
+}
+
+type Fact_Signalled struct {
+	Signalled *Signalled `protobuf:"bytes,8,opt,name=signalled,oneof"`
+}
+
+type Fact_JobSubmitted struct {
+	JobSubmitted *Submission `protobuf:"bytes,9,opt,name=job_submitted,json=jobSubmitted,oneof"`
+}
+
+type Fact_JobControlled struct {
+	JobControlled *JobControlled `protobuf:"bytes,10,opt,name=job_controlled,json=jobControlled,oneof"`
+}
+
+type Fact_TasksDropped struct {
+	TasksDropped *TasksDropped `protobuf:"bytes,11,opt,name=tasks_dropped,json=tasksDropped,oneof"`
+}
+
+type Fact_TasksReleased struct {
+	TasksReleased *TasksReleased `protobuf:"bytes,12,opt,name=tasks_released,json=tasksReleased,oneof"`
+}
+
+type Fact_DependencySettled struct {
+	DependencySettled *DependencySettled `protobuf:"bytes,13,opt,name=dependency_settled,json=dependencySettled,oneof"`
+}
+
+type Fact_SingletonCleared struct {
+	// The job whose earlier namesakes have all ended.
+	SingletonCleared uint64 `protobuf:"varint,14,opt,name=singleton_cleared,json=singletonCleared,oneof"`
+}
+
+type Fact_Receipt struct {
+	Receipt *Receipt `protobuf:"bytes,15,opt,name=receipt,oneof"`
+}
+
+type Fact_NodeRegistered struct {
+	NodeRegistered *NodeRegistered `protobuf:"bytes,16,opt,name=node_registered,json=nodeRegistered,oneof"`
+}
+
+type Fact_NodeProfiled struct {
+	NodeProfiled *stokerv1.NodeProfile `protobuf:"bytes,17,opt,name=node_profiled,json=nodeProfiled,oneof"`
+}
+
+type Fact_NodePresence struct {
+	NodePresence *NodePresence `protobuf:"bytes,18,opt,name=node_presence,json=nodePresence,oneof"`
+}
+
+type Fact_NodeService struct {
+	NodeService *NodeService `protobuf:"bytes,19,opt,name=node_service,json=nodeService,oneof"`
+}
+
+type Fact_NodeRemoved struct {
+	NodeRemoved string `protobuf:"bytes,20,opt,name=node_removed,json=nodeRemoved,oneof"`
+}
+
+type Fact_OfferSaved struct {
+	OfferSaved *Offer `protobuf:"bytes,21,opt,name=offer_saved,json=offerSaved,oneof"`
+}
+
+type Fact_ReservationSaved struct {
+	ReservationSaved *stokerv1.Reservation `protobuf:"bytes,22,opt,name=reservation_saved,json=reservationSaved,oneof"`
+}
+
+type Fact_GridSaved struct {
+	GridSaved *Grid `protobuf:"bytes,23,opt,name=grid_saved,json=gridSaved,oneof"`
+}
+
+type Fact_GridRemoved struct {
+	GridRemoved string `protobuf:"bytes,24,opt,name=grid_removed,json=gridRemoved,oneof"`
+}
+
+type Fact_UserSaved struct {
+	UserSaved *stokerv1.User `protobuf:"bytes,25,opt,name=user_saved,json=userSaved,oneof"`
+}
+
+type Fact_TokenSaved struct {
+	TokenSaved *Token `protobuf:"bytes,26,opt,name=token_saved,json=tokenSaved,oneof"`
+}
+
+type Fact_TokenRemoved struct {
+	TokenRemoved uint64 `protobuf:"varint,27,opt,name=token_removed,json=tokenRemoved,oneof"`
+}
+
+type Fact_Forgotten struct {
+	Forgotten *Forgotten `protobuf:"bytes,28,opt,name=forgotten,oneof"`
+}
+
+type Fact_ClusterNamed struct {
+	ClusterNamed string `protobuf:"bytes,29,opt,name=cluster_named,json=clusterNamed,oneof"`
+}
+
+type Fact_HandedOver struct {
+	// Whether a leader that missed most nodes has let another master try.
+	HandedOver bool `protobuf:"varint,30,opt,name=handed_over,json=handedOver,oneof"`
+}
+
+func (*Fact_Placed) isFact_Fact() {}
+
+func (*Fact_AttemptEnded) isFact_Fact() {}
+
+func (*Fact_LeaseStarted) isFact_Fact() {}
+
+func (*Fact_Promoted) isFact_Fact() {}
+
+func (*Fact_Recalled) isFact_Fact() {}
+
+func (*Fact_Returned) isFact_Fact() {}
+
+func (*Fact_Stopping) isFact_Fact() {}
+
+func (*Fact_Signalled) isFact_Fact() {}
+
+func (*Fact_JobSubmitted) isFact_Fact() {}
+
+func (*Fact_JobControlled) isFact_Fact() {}
+
+func (*Fact_TasksDropped) isFact_Fact() {}
+
+func (*Fact_TasksReleased) isFact_Fact() {}
+
+func (*Fact_DependencySettled) isFact_Fact() {}
+
+func (*Fact_SingletonCleared) isFact_Fact() {}
+
+func (*Fact_Receipt) isFact_Fact() {}
+
+func (*Fact_NodeRegistered) isFact_Fact() {}
+
+func (*Fact_NodeProfiled) isFact_Fact() {}
+
+func (*Fact_NodePresence) isFact_Fact() {}
+
+func (*Fact_NodeService) isFact_Fact() {}
+
+func (*Fact_NodeRemoved) isFact_Fact() {}
+
+func (*Fact_OfferSaved) isFact_Fact() {}
+
+func (*Fact_ReservationSaved) isFact_Fact() {}
+
+func (*Fact_GridSaved) isFact_Fact() {}
+
+func (*Fact_GridRemoved) isFact_Fact() {}
+
+func (*Fact_UserSaved) isFact_Fact() {}
+
+func (*Fact_TokenSaved) isFact_Fact() {}
+
+func (*Fact_TokenRemoved) isFact_Fact() {}
+
+func (*Fact_Forgotten) isFact_Fact() {}
+
+func (*Fact_ClusterNamed) isFact_Fact() {}
+
+func (*Fact_HandedOver) isFact_Fact() {}
+
+// Each task takes the next serial as its ticket.
+type Placed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           uint64                 `protobuf:"varint,1,opt,name=job" json:"job,omitempty"`
+	Indexes       []uint32               `protobuf:"varint,2,rep,packed,name=indexes" json:"indexes,omitempty"`
+	Node          string                 `protobuf:"bytes,3,opt,name=node" json:"node,omitempty"`
+	Lease         bool                   `protobuf:"varint,4,opt,name=lease" json:"lease,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Placed) Reset() {
+	*x = Placed{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Placed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Placed) ProtoMessage() {}
+
+func (x *Placed) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Placed.ProtoReflect.Descriptor instead.
+func (*Placed) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Placed) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *Placed) GetIndexes() []uint32 {
+	if x != nil {
+		return x.Indexes
+	}
+	return nil
+}
+
+func (x *Placed) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Placed) GetLease() bool {
+	if x != nil {
+		return x.Lease
+	}
+	return false
+}
+
+type LeaseStarted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ticket        uint64                 `protobuf:"varint,1,opt,name=ticket" json:"ticket,omitempty"`
+	At            int64                  `protobuf:"varint,2,opt,name=at" json:"at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaseStarted) Reset() {
+	*x = LeaseStarted{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaseStarted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaseStarted) ProtoMessage() {}
+
+func (x *LeaseStarted) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaseStarted.ProtoReflect.Descriptor instead.
+func (*LeaseStarted) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *LeaseStarted) GetTicket() uint64 {
+	if x != nil {
+		return x.Ticket
+	}
+	return 0
+}
+
+func (x *LeaseStarted) GetAt() int64 {
+	if x != nil {
+		return x.At
+	}
+	return 0
+}
+
+type Returned struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ticket        uint64                 `protobuf:"varint,1,opt,name=ticket" json:"ticket,omitempty"`
+	TimedOut      bool                   `protobuf:"varint,2,opt,name=timed_out,json=timedOut" json:"timed_out,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Returned) Reset() {
+	*x = Returned{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Returned) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Returned) ProtoMessage() {}
+
+func (x *Returned) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Returned.ProtoReflect.Descriptor instead.
+func (*Returned) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Returned) GetTicket() uint64 {
+	if x != nil {
+		return x.Ticket
+	}
+	return 0
+}
+
+func (x *Returned) GetTimedOut() bool {
+	if x != nil {
+		return x.TimedOut
+	}
+	return false
+}
+
+type Stopping struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ticket        uint64                 `protobuf:"varint,1,opt,name=ticket" json:"ticket,omitempty"`
+	Stop          Stop                   `protobuf:"varint,2,opt,name=stop,enum=stoker.state.v1.Stop" json:"stop,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stopping) Reset() {
+	*x = Stopping{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stopping) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stopping) ProtoMessage() {}
+
+func (x *Stopping) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stopping.ProtoReflect.Descriptor instead.
+func (*Stopping) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Stopping) GetTicket() uint64 {
+	if x != nil {
+		return x.Ticket
+	}
+	return 0
+}
+
+func (x *Stopping) GetStop() Stop {
+	if x != nil {
+		return x.Stop
+	}
+	return Stop_STOP_UNSPECIFIED
+}
+
+type Signalled struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ticket        uint64                 `protobuf:"varint,1,opt,name=ticket" json:"ticket,omitempty"`
+	Signal        *stokerv1.Signal       `protobuf:"bytes,2,opt,name=signal" json:"signal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Signalled) Reset() {
+	*x = Signalled{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Signalled) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Signalled) ProtoMessage() {}
+
+func (x *Signalled) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Signalled.ProtoReflect.Descriptor instead.
+func (*Signalled) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Signalled) GetTicket() uint64 {
+	if x != nil {
+		return x.Ticket
+	}
+	return 0
+}
+
+func (x *Signalled) GetSignal() *stokerv1.Signal {
+	if x != nil {
+		return x.Signal
+	}
+	return nil
+}
+
+type AttemptEnded struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Ticket uint64                 `protobuf:"varint,1,opt,name=ticket" json:"ticket,omitempty"`
+	// Its index, number, node and prescheduled follow from the ticket, and are left out here.
+	Record        *Record `protobuf:"bytes,2,opt,name=record" json:"record,omitempty"`
+	SpendsRetry   bool    `protobuf:"varint,3,opt,name=spends_retry,json=spendsRetry" json:"spends_retry,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttemptEnded) Reset() {
+	*x = AttemptEnded{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttemptEnded) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttemptEnded) ProtoMessage() {}
+
+func (x *AttemptEnded) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttemptEnded.ProtoReflect.Descriptor instead.
+func (*AttemptEnded) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *AttemptEnded) GetTicket() uint64 {
+	if x != nil {
+		return x.Ticket
+	}
+	return 0
+}
+
+func (x *AttemptEnded) GetRecord() *Record {
+	if x != nil {
+		return x.Record
+	}
+	return nil
+}
+
+func (x *AttemptEnded) GetSpendsRetry() bool {
+	if x != nil {
+		return x.SpendsRetry
+	}
+	return false
+}
+
+// An attempt that has ended.
+type Record struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Index     uint32                 `protobuf:"varint,1,opt,name=index" json:"index,omitempty"`
+	Number    uint32                 `protobuf:"varint,2,opt,name=number" json:"number,omitempty"`
+	Node      string                 `protobuf:"bytes,3,opt,name=node" json:"node,omitempty"`
+	StartedAt int64                  `protobuf:"varint,4,opt,name=started_at,json=startedAt" json:"started_at,omitempty"`
+	Ran       int64                  `protobuf:"varint,5,opt,name=ran" json:"ran,omitempty"`
+	Outcome   *stokerv1.Outcome      `protobuf:"bytes,6,opt,name=outcome" json:"outcome,omitempty"`
+	// What became of the task: waiting if it is to run again.
+	Then            stokerv1.State `protobuf:"varint,7,opt,name=then,enum=stoker.v1.State" json:"then,omitempty"`
+	Prescheduled    bool           `protobuf:"varint,8,opt,name=prescheduled" json:"prescheduled,omitempty"`
+	OutputBytes     uint64         `protobuf:"varint,9,opt,name=output_bytes,json=outputBytes" json:"output_bytes,omitempty"`
+	CpuTime         int64          `protobuf:"varint,10,opt,name=cpu_time,json=cpuTime" json:"cpu_time,omitempty"`
+	PeakMemoryBytes int64          `protobuf:"varint,11,opt,name=peak_memory_bytes,json=peakMemoryBytes" json:"peak_memory_bytes,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Record) Reset() {
+	*x = Record{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Record) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Record) ProtoMessage() {}
+
+func (x *Record) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Record.ProtoReflect.Descriptor instead.
+func (*Record) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Record) GetIndex() uint32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Record) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Record) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Record) GetStartedAt() int64 {
+	if x != nil {
+		return x.StartedAt
+	}
+	return 0
+}
+
+func (x *Record) GetRan() int64 {
+	if x != nil {
+		return x.Ran
+	}
+	return 0
+}
+
+func (x *Record) GetOutcome() *stokerv1.Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return nil
+}
+
+func (x *Record) GetThen() stokerv1.State {
+	if x != nil {
+		return x.Then
+	}
+	return stokerv1.State(0)
+}
+
+func (x *Record) GetPrescheduled() bool {
+	if x != nil {
+		return x.Prescheduled
+	}
+	return false
+}
+
+func (x *Record) GetOutputBytes() uint64 {
+	if x != nil {
+		return x.OutputBytes
+	}
+	return 0
+}
+
+func (x *Record) GetCpuTime() int64 {
+	if x != nil {
+		return x.CpuTime
+	}
+	return 0
+}
+
+func (x *Record) GetPeakMemoryBytes() int64 {
+	if x != nil {
+		return x.PeakMemoryBytes
+	}
+	return 0
+}
+
+type Submission struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id" json:"id,omitempty"`
+	Class string                 `protobuf:"bytes,2,opt,name=class" json:"class,omitempty"`
+	User  string                 `protobuf:"bytes,3,opt,name=user" json:"user,omitempty"`
+	// Checked, with its defaults filled in.
+	Spec  *stokerv1.JobSpec `protobuf:"bytes,4,opt,name=spec" json:"spec,omitempty"`
+	Array bool              `protobuf:"varint,5,opt,name=array" json:"array,omitempty"`
+	// The digest of the key that the submitter chose.
+	Key []byte `protobuf:"bytes,6,opt,name=key" json:"key,omitempty"`
+	// What ranks it in an order by length, if not its time limit.
+	Estimate      int64 `protobuf:"varint,7,opt,name=estimate" json:"estimate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Submission) Reset() {
+	*x = Submission{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Submission) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Submission) ProtoMessage() {}
+
+func (x *Submission) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Submission.ProtoReflect.Descriptor instead.
+func (*Submission) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Submission) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Submission) GetClass() string {
+	if x != nil {
+		return x.Class
+	}
+	return ""
+}
+
+func (x *Submission) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Submission) GetSpec() *stokerv1.JobSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+func (x *Submission) GetArray() bool {
+	if x != nil {
+		return x.Array
+	}
+	return false
+}
+
+func (x *Submission) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Submission) GetEstimate() int64 {
+	if x != nil {
+		return x.Estimate
+	}
+	return 0
+}
+
+// What can be changed of a job after it is submitted.
+type Controls struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	TimeLimit  int64                  `protobuf:"varint,1,opt,name=time_limit,json=timeLimit" json:"time_limit,omitempty"`
+	MaxRunning uint32                 `protobuf:"varint,2,opt,name=max_running,json=maxRunning" json:"max_running,omitempty"`
+	Nice       uint32                 `protobuf:"varint,3,opt,name=nice" json:"nice,omitempty"`
+	Paused     bool                   `protobuf:"varint,4,opt,name=paused" json:"paused,omitempty"`
+	// It was a restore that paused it.
+	Restored  bool `protobuf:"varint,5,opt,name=restored" json:"restored,omitempty"`
+	Cancelled bool `protobuf:"varint,6,opt,name=cancelled" json:"cancelled,omitempty"`
+	// It was immediate, and did not fit.
+	Busy          bool `protobuf:"varint,7,opt,name=busy" json:"busy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Controls) Reset() {
+	*x = Controls{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Controls) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Controls) ProtoMessage() {}
+
+func (x *Controls) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Controls.ProtoReflect.Descriptor instead.
+func (*Controls) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Controls) GetTimeLimit() int64 {
+	if x != nil {
+		return x.TimeLimit
+	}
+	return 0
+}
+
+func (x *Controls) GetMaxRunning() uint32 {
+	if x != nil {
+		return x.MaxRunning
+	}
+	return 0
+}
+
+func (x *Controls) GetNice() uint32 {
+	if x != nil {
+		return x.Nice
+	}
+	return 0
+}
+
+func (x *Controls) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
+}
+
+func (x *Controls) GetRestored() bool {
+	if x != nil {
+		return x.Restored
+	}
+	return false
+}
+
+func (x *Controls) GetCancelled() bool {
+	if x != nil {
+		return x.Cancelled
+	}
+	return false
+}
+
+func (x *Controls) GetBusy() bool {
+	if x != nil {
+		return x.Busy
+	}
+	return false
+}
+
+type JobControlled struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           uint64                 `protobuf:"varint,1,opt,name=job" json:"job,omitempty"`
+	Controls      *Controls              `protobuf:"bytes,2,opt,name=controls" json:"controls,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobControlled) Reset() {
+	*x = JobControlled{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobControlled) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobControlled) ProtoMessage() {}
+
+func (x *JobControlled) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobControlled.ProtoReflect.Descriptor instead.
+func (*JobControlled) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *JobControlled) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *JobControlled) GetControls() *Controls {
+	if x != nil {
+		return x.Controls
+	}
+	return nil
+}
+
+// Waiting tasks that end, as cancelled, without running.
+type TasksDropped struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           uint64                 `protobuf:"varint,1,opt,name=job" json:"job,omitempty"`
+	Span          *stokerv1.IndexSpan    `protobuf:"bytes,2,opt,name=span" json:"span,omitempty"`
+	Outcome       *stokerv1.Outcome      `protobuf:"bytes,3,opt,name=outcome" json:"outcome,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TasksDropped) Reset() {
+	*x = TasksDropped{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TasksDropped) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TasksDropped) ProtoMessage() {}
+
+func (x *TasksDropped) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TasksDropped.ProtoReflect.Descriptor instead.
+func (*TasksDropped) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *TasksDropped) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *TasksDropped) GetSpan() *stokerv1.IndexSpan {
+	if x != nil {
+		return x.Span
+	}
+	return nil
+}
+
+func (x *TasksDropped) GetOutcome() *stokerv1.Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return nil
+}
+
+// Tasks whose matching tasks have succeeded.
+type TasksReleased struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           uint64                 `protobuf:"varint,1,opt,name=job" json:"job,omitempty"`
+	Span          *stokerv1.IndexSpan    `protobuf:"bytes,2,opt,name=span" json:"span,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TasksReleased) Reset() {
+	*x = TasksReleased{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TasksReleased) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TasksReleased) ProtoMessage() {}
+
+func (x *TasksReleased) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TasksReleased.ProtoReflect.Descriptor instead.
+func (*TasksReleased) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *TasksReleased) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *TasksReleased) GetSpan() *stokerv1.IndexSpan {
+	if x != nil {
+		return x.Span
+	}
+	return nil
+}
+
+type DependencySettled struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   uint64                 `protobuf:"varint,1,opt,name=job" json:"job,omitempty"`
+	// In the job's list of dependencies.
+	Position      uint32 `protobuf:"varint,2,opt,name=position" json:"position,omitempty"`
+	Met           bool   `protobuf:"varint,3,opt,name=met" json:"met,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DependencySettled) Reset() {
+	*x = DependencySettled{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DependencySettled) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DependencySettled) ProtoMessage() {}
+
+func (x *DependencySettled) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DependencySettled.ProtoReflect.Descriptor instead.
+func (*DependencySettled) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *DependencySettled) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *DependencySettled) GetPosition() uint32 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *DependencySettled) GetMet() bool {
+	if x != nil {
+		return x.Met
+	}
+	return false
+}
+
+// Proof that a request has had its effect.
+type Receipt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Key   []byte                 `protobuf:"bytes,1,opt,name=key" json:"key,omitempty"`
+	// The id or count that it returned.
+	Result        uint64 `protobuf:"varint,2,opt,name=result" json:"result,omitempty"`
+	At            int64  `protobuf:"varint,3,opt,name=at" json:"at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Receipt) Reset() {
+	*x = Receipt{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Receipt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Receipt) ProtoMessage() {}
+
+func (x *Receipt) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
+func (*Receipt) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Receipt) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Receipt) GetResult() uint64 {
+	if x != nil {
+		return x.Result
+	}
+	return 0
+}
+
+func (x *Receipt) GetAt() int64 {
+	if x != nil {
+		return x.At
+	}
+	return 0
+}
+
+// Starts a new session, which takes the next serial.
+type NodeRegistered struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Profile       *stokerv1.NodeProfile  `protobuf:"bytes,1,opt,name=profile" json:"profile,omitempty"`
+	Instance      string                 `protobuf:"bytes,2,opt,name=instance" json:"instance,omitempty"`
+	Boot          uint64                 `protobuf:"varint,3,opt,name=boot" json:"boot,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeRegistered) Reset() {
+	*x = NodeRegistered{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeRegistered) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeRegistered) ProtoMessage() {}
+
+func (x *NodeRegistered) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeRegistered.ProtoReflect.Descriptor instead.
+func (*NodeRegistered) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *NodeRegistered) GetProfile() *stokerv1.NodeProfile {
+	if x != nil {
+		return x.Profile
+	}
+	return nil
+}
+
+func (x *NodeRegistered) GetInstance() string {
+	if x != nil {
+		return x.Instance
+	}
+	return ""
+}
+
+func (x *NodeRegistered) GetBoot() uint64 {
+	if x != nil {
+		return x.Boot
+	}
+	return 0
+}
+
+type NodePresence struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node" json:"node,omitempty"`
+	Presence      Presence               `protobuf:"varint,2,opt,name=presence,enum=stoker.state.v1.Presence" json:"presence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodePresence) Reset() {
+	*x = NodePresence{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodePresence) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodePresence) ProtoMessage() {}
+
+func (x *NodePresence) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodePresence.ProtoReflect.Descriptor instead.
+func (*NodePresence) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *NodePresence) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *NodePresence) GetPresence() Presence {
+	if x != nil {
+		return x.Presence
+	}
+	return Presence_PRESENCE_UNSPECIFIED
+}
+
+type NodeService struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node" json:"node,omitempty"`
+	Drained       bool                   `protobuf:"varint,2,opt,name=drained" json:"drained,omitempty"`
+	Reason        string                 `protobuf:"bytes,3,opt,name=reason" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeService) Reset() {
+	*x = NodeService{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeService) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeService) ProtoMessage() {}
+
+func (x *NodeService) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeService.ProtoReflect.Descriptor instead.
+func (*NodeService) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *NodeService) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *NodeService) GetDrained() bool {
+	if x != nil {
+		return x.Drained
+	}
+	return false
+}
+
+func (x *NodeService) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type Offer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Without its spec once the offer has ended.
+	Submission *Submission         `protobuf:"bytes,1,opt,name=submission" json:"submission,omitempty"`
+	State      stokerv1.OfferState `protobuf:"varint,2,opt,name=state,enum=stoker.v1.OfferState" json:"state,omitempty"`
+	// When it expires, or when it ended.
+	Deadline      int64   `protobuf:"varint,3,opt,name=deadline" json:"deadline,omitempty"`
+	Holds         []*Hold `protobuf:"bytes,4,rep,name=holds" json:"holds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Offer) Reset() {
+	*x = Offer{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Offer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Offer) ProtoMessage() {}
+
+func (x *Offer) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Offer.ProtoReflect.Descriptor instead.
+func (*Offer) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Offer) GetSubmission() *Submission {
+	if x != nil {
+		return x.Submission
+	}
+	return nil
+}
+
+func (x *Offer) GetState() stokerv1.OfferState {
+	if x != nil {
+		return x.State
+	}
+	return stokerv1.OfferState(0)
+}
+
+func (x *Offer) GetDeadline() int64 {
+	if x != nil {
+		return x.Deadline
+	}
+	return 0
+}
+
+func (x *Offer) GetHolds() []*Hold {
+	if x != nil {
+		return x.Holds
+	}
+	return nil
+}
+
+type Hold struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node" json:"node,omitempty"`
+	Tasks         uint32                 `protobuf:"varint,2,opt,name=tasks" json:"tasks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Hold) Reset() {
+	*x = Hold{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hold) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hold) ProtoMessage() {}
+
+func (x *Hold) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hold.ProtoReflect.Descriptor instead.
+func (*Hold) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Hold) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Hold) GetTasks() uint32 {
+	if x != nil {
+		return x.Tasks
+	}
+	return 0
+}
+
+type Grid struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Grid          *stokerv1.Grid         `protobuf:"bytes,1,opt,name=grid" json:"grid,omitempty"`
+	TokenSha256   []byte                 `protobuf:"bytes,2,opt,name=token_sha256,json=tokenSha256" json:"token_sha256,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Grid) Reset() {
+	*x = Grid{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Grid) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Grid) ProtoMessage() {}
+
+func (x *Grid) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Grid.ProtoReflect.Descriptor instead.
+func (*Grid) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Grid) GetGrid() *stokerv1.Grid {
+	if x != nil {
+		return x.Grid
+	}
+	return nil
+}
+
+func (x *Grid) GetTokenSha256() []byte {
+	if x != nil {
+		return x.TokenSha256
+	}
+	return nil
+}
+
+type Token struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Token         *stokerv1.Token        `protobuf:"bytes,1,opt,name=token" json:"token,omitempty"`
+	Sha256        []byte                 `protobuf:"bytes,2,opt,name=sha256" json:"sha256,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Token) Reset() {
+	*x = Token{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Token) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Token) ProtoMessage() {}
+
+func (x *Token) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Token.ProtoReflect.Descriptor instead.
+func (*Token) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Token) GetToken() *stokerv1.Token {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *Token) GetSha256() []byte {
+	if x != nil {
+		return x.Sha256
+	}
+	return nil
+}
+
+// What has left the history.
+type Forgotten struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Jobs         []uint64               `protobuf:"varint,1,rep,packed,name=jobs" json:"jobs,omitempty"`
+	Offers       []uint64               `protobuf:"varint,2,rep,packed,name=offers" json:"offers,omitempty"`
+	Reservations []uint64               `protobuf:"varint,3,rep,packed,name=reservations" json:"reservations,omitempty"`
+	// How many of the oldest.
+	Receipts      uint32 `protobuf:"varint,4,opt,name=receipts" json:"receipts,omitempty"`
+	Events        uint32 `protobuf:"varint,5,opt,name=events" json:"events,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Forgotten) Reset() {
+	*x = Forgotten{}
+	mi := &file_stoker_state_v1_log_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Forgotten) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Forgotten) ProtoMessage() {}
+
+func (x *Forgotten) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_state_v1_log_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Forgotten.ProtoReflect.Descriptor instead.
+func (*Forgotten) Descriptor() ([]byte, []int) {
+	return file_stoker_state_v1_log_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Forgotten) GetJobs() []uint64 {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *Forgotten) GetOffers() []uint64 {
+	if x != nil {
+		return x.Offers
+	}
+	return nil
+}
+
+func (x *Forgotten) GetReservations() []uint64 {
+	if x != nil {
+		return x.Reservations
+	}
+	return nil
+}
+
+func (x *Forgotten) GetReceipts() uint32 {
+	if x != nil {
+		return x.Receipts
+	}
+	return 0
+}
+
+func (x *Forgotten) GetEvents() uint32 {
+	if x != nil {
+		return x.Events
+	}
+	return 0
+}
+
 var File_stoker_state_v1_log_proto protoreflect.FileDescriptor
 
 const file_stoker_state_v1_log_proto_rawDesc = "" +
 	"\n" +
-	"\x19stoker/state/v1/log.proto\x12\x0fstoker.state.v1\"3\n" +
+	"\x19stoker/state/v1/log.proto\x12\x0fstoker.state.v1\x1a\x17stoker/v1/account.proto\x1a\x17stoker/v1/cluster.proto\x1a\x17stoker/v1/sharing.proto\x1a\x15stoker/v1/types.proto\"p\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
-	"\x04term\x18\x02 \x01(\x04R\x04termB=Z4github.com/stoker/stoker/master/state/statepb\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
+	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x0e\n" +
+	"\x02at\x18\x03 \x01(\x03R\x02at\x12+\n" +
+	"\x05facts\x18\x04 \x03(\v2\x15.stoker.state.v1.FactR\x05facts\"\xbf\r\n" +
+	"\x04Fact\x121\n" +
+	"\x06placed\x18\x01 \x01(\v2\x17.stoker.state.v1.PlacedH\x00R\x06placed\x12D\n" +
+	"\rattempt_ended\x18\x02 \x01(\v2\x1d.stoker.state.v1.AttemptEndedH\x00R\fattemptEnded\x12D\n" +
+	"\rlease_started\x18\x03 \x01(\v2\x1d.stoker.state.v1.LeaseStartedH\x00R\fleaseStarted\x12\x1c\n" +
+	"\bpromoted\x18\x04 \x01(\x04H\x00R\bpromoted\x12\x1c\n" +
+	"\brecalled\x18\x05 \x01(\x04H\x00R\brecalled\x127\n" +
+	"\breturned\x18\x06 \x01(\v2\x19.stoker.state.v1.ReturnedH\x00R\breturned\x127\n" +
+	"\bstopping\x18\a \x01(\v2\x19.stoker.state.v1.StoppingH\x00R\bstopping\x12:\n" +
+	"\tsignalled\x18\b \x01(\v2\x1a.stoker.state.v1.SignalledH\x00R\tsignalled\x12B\n" +
+	"\rjob_submitted\x18\t \x01(\v2\x1b.stoker.state.v1.SubmissionH\x00R\fjobSubmitted\x12G\n" +
+	"\x0ejob_controlled\x18\n" +
+	" \x01(\v2\x1e.stoker.state.v1.JobControlledH\x00R\rjobControlled\x12D\n" +
+	"\rtasks_dropped\x18\v \x01(\v2\x1d.stoker.state.v1.TasksDroppedH\x00R\ftasksDropped\x12G\n" +
+	"\x0etasks_released\x18\f \x01(\v2\x1e.stoker.state.v1.TasksReleasedH\x00R\rtasksReleased\x12S\n" +
+	"\x12dependency_settled\x18\r \x01(\v2\".stoker.state.v1.DependencySettledH\x00R\x11dependencySettled\x12-\n" +
+	"\x11singleton_cleared\x18\x0e \x01(\x04H\x00R\x10singletonCleared\x124\n" +
+	"\areceipt\x18\x0f \x01(\v2\x18.stoker.state.v1.ReceiptH\x00R\areceipt\x12J\n" +
+	"\x0fnode_registered\x18\x10 \x01(\v2\x1f.stoker.state.v1.NodeRegisteredH\x00R\x0enodeRegistered\x12=\n" +
+	"\rnode_profiled\x18\x11 \x01(\v2\x16.stoker.v1.NodeProfileH\x00R\fnodeProfiled\x12D\n" +
+	"\rnode_presence\x18\x12 \x01(\v2\x1d.stoker.state.v1.NodePresenceH\x00R\fnodePresence\x12A\n" +
+	"\fnode_service\x18\x13 \x01(\v2\x1c.stoker.state.v1.NodeServiceH\x00R\vnodeService\x12#\n" +
+	"\fnode_removed\x18\x14 \x01(\tH\x00R\vnodeRemoved\x129\n" +
+	"\voffer_saved\x18\x15 \x01(\v2\x16.stoker.state.v1.OfferH\x00R\n" +
+	"offerSaved\x12E\n" +
+	"\x11reservation_saved\x18\x16 \x01(\v2\x16.stoker.v1.ReservationH\x00R\x10reservationSaved\x126\n" +
+	"\n" +
+	"grid_saved\x18\x17 \x01(\v2\x15.stoker.state.v1.GridH\x00R\tgridSaved\x12#\n" +
+	"\fgrid_removed\x18\x18 \x01(\tH\x00R\vgridRemoved\x120\n" +
+	"\n" +
+	"user_saved\x18\x19 \x01(\v2\x0f.stoker.v1.UserH\x00R\tuserSaved\x129\n" +
+	"\vtoken_saved\x18\x1a \x01(\v2\x16.stoker.state.v1.TokenH\x00R\n" +
+	"tokenSaved\x12%\n" +
+	"\rtoken_removed\x18\x1b \x01(\x04H\x00R\ftokenRemoved\x12:\n" +
+	"\tforgotten\x18\x1c \x01(\v2\x1a.stoker.state.v1.ForgottenH\x00R\tforgotten\x12%\n" +
+	"\rcluster_named\x18\x1d \x01(\tH\x00R\fclusterNamed\x12!\n" +
+	"\vhanded_over\x18\x1e \x01(\bH\x00R\n" +
+	"handedOverB\x06\n" +
+	"\x04fact\"^\n" +
+	"\x06Placed\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x18\n" +
+	"\aindexes\x18\x02 \x03(\rR\aindexes\x12\x12\n" +
+	"\x04node\x18\x03 \x01(\tR\x04node\x12\x14\n" +
+	"\x05lease\x18\x04 \x01(\bR\x05lease\"6\n" +
+	"\fLeaseStarted\x12\x16\n" +
+	"\x06ticket\x18\x01 \x01(\x04R\x06ticket\x12\x0e\n" +
+	"\x02at\x18\x02 \x01(\x03R\x02at\"?\n" +
+	"\bReturned\x12\x16\n" +
+	"\x06ticket\x18\x01 \x01(\x04R\x06ticket\x12\x1b\n" +
+	"\ttimed_out\x18\x02 \x01(\bR\btimedOut\"M\n" +
+	"\bStopping\x12\x16\n" +
+	"\x06ticket\x18\x01 \x01(\x04R\x06ticket\x12)\n" +
+	"\x04stop\x18\x02 \x01(\x0e2\x15.stoker.state.v1.StopR\x04stop\"N\n" +
+	"\tSignalled\x12\x16\n" +
+	"\x06ticket\x18\x01 \x01(\x04R\x06ticket\x12)\n" +
+	"\x06signal\x18\x02 \x01(\v2\x11.stoker.v1.SignalR\x06signal\"z\n" +
+	"\fAttemptEnded\x12\x16\n" +
+	"\x06ticket\x18\x01 \x01(\x04R\x06ticket\x12/\n" +
+	"\x06record\x18\x02 \x01(\v2\x17.stoker.state.v1.RecordR\x06record\x12!\n" +
+	"\fspends_retry\x18\x03 \x01(\bR\vspendsRetry\"\xdd\x02\n" +
+	"\x06Record\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\rR\x05index\x12\x16\n" +
+	"\x06number\x18\x02 \x01(\rR\x06number\x12\x12\n" +
+	"\x04node\x18\x03 \x01(\tR\x04node\x12\x1d\n" +
+	"\n" +
+	"started_at\x18\x04 \x01(\x03R\tstartedAt\x12\x10\n" +
+	"\x03ran\x18\x05 \x01(\x03R\x03ran\x12,\n" +
+	"\aoutcome\x18\x06 \x01(\v2\x12.stoker.v1.OutcomeR\aoutcome\x12$\n" +
+	"\x04then\x18\a \x01(\x0e2\x10.stoker.v1.StateR\x04then\x12\"\n" +
+	"\fprescheduled\x18\b \x01(\bR\fprescheduled\x12!\n" +
+	"\foutput_bytes\x18\t \x01(\x04R\voutputBytes\x12\x19\n" +
+	"\bcpu_time\x18\n" +
+	" \x01(\x03R\acpuTime\x12*\n" +
+	"\x11peak_memory_bytes\x18\v \x01(\x03R\x0fpeakMemoryBytes\"\xb2\x01\n" +
+	"\n" +
+	"Submission\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
+	"\x05class\x18\x02 \x01(\tR\x05class\x12\x12\n" +
+	"\x04user\x18\x03 \x01(\tR\x04user\x12&\n" +
+	"\x04spec\x18\x04 \x01(\v2\x12.stoker.v1.JobSpecR\x04spec\x12\x14\n" +
+	"\x05array\x18\x05 \x01(\bR\x05array\x12\x10\n" +
+	"\x03key\x18\x06 \x01(\fR\x03key\x12\x1a\n" +
+	"\bestimate\x18\a \x01(\x03R\bestimate\"\xc4\x01\n" +
+	"\bControls\x12\x1d\n" +
+	"\n" +
+	"time_limit\x18\x01 \x01(\x03R\ttimeLimit\x12\x1f\n" +
+	"\vmax_running\x18\x02 \x01(\rR\n" +
+	"maxRunning\x12\x12\n" +
+	"\x04nice\x18\x03 \x01(\rR\x04nice\x12\x16\n" +
+	"\x06paused\x18\x04 \x01(\bR\x06paused\x12\x1a\n" +
+	"\brestored\x18\x05 \x01(\bR\brestored\x12\x1c\n" +
+	"\tcancelled\x18\x06 \x01(\bR\tcancelled\x12\x12\n" +
+	"\x04busy\x18\a \x01(\bR\x04busy\"X\n" +
+	"\rJobControlled\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\x04R\x03job\x125\n" +
+	"\bcontrols\x18\x02 \x01(\v2\x19.stoker.state.v1.ControlsR\bcontrols\"x\n" +
+	"\fTasksDropped\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\x04R\x03job\x12(\n" +
+	"\x04span\x18\x02 \x01(\v2\x14.stoker.v1.IndexSpanR\x04span\x12,\n" +
+	"\aoutcome\x18\x03 \x01(\v2\x12.stoker.v1.OutcomeR\aoutcome\"K\n" +
+	"\rTasksReleased\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\x04R\x03job\x12(\n" +
+	"\x04span\x18\x02 \x01(\v2\x14.stoker.v1.IndexSpanR\x04span\"S\n" +
+	"\x11DependencySettled\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x1a\n" +
+	"\bposition\x18\x02 \x01(\rR\bposition\x12\x10\n" +
+	"\x03met\x18\x03 \x01(\bR\x03met\"C\n" +
+	"\aReceipt\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x12\x16\n" +
+	"\x06result\x18\x02 \x01(\x04R\x06result\x12\x0e\n" +
+	"\x02at\x18\x03 \x01(\x03R\x02at\"r\n" +
+	"\x0eNodeRegistered\x120\n" +
+	"\aprofile\x18\x01 \x01(\v2\x16.stoker.v1.NodeProfileR\aprofile\x12\x1a\n" +
+	"\binstance\x18\x02 \x01(\tR\binstance\x12\x12\n" +
+	"\x04boot\x18\x03 \x01(\x04R\x04boot\"Y\n" +
+	"\fNodePresence\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x125\n" +
+	"\bpresence\x18\x02 \x01(\x0e2\x19.stoker.state.v1.PresenceR\bpresence\"S\n" +
+	"\vNodeService\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
+	"\adrained\x18\x02 \x01(\bR\adrained\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xba\x01\n" +
+	"\x05Offer\x12;\n" +
+	"\n" +
+	"submission\x18\x01 \x01(\v2\x1b.stoker.state.v1.SubmissionR\n" +
+	"submission\x12+\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x15.stoker.v1.OfferStateR\x05state\x12\x1a\n" +
+	"\bdeadline\x18\x03 \x01(\x03R\bdeadline\x12+\n" +
+	"\x05holds\x18\x04 \x03(\v2\x15.stoker.state.v1.HoldR\x05holds\"0\n" +
+	"\x04Hold\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
+	"\x05tasks\x18\x02 \x01(\rR\x05tasks\"N\n" +
+	"\x04Grid\x12#\n" +
+	"\x04grid\x18\x01 \x01(\v2\x0f.stoker.v1.GridR\x04grid\x12!\n" +
+	"\ftoken_sha256\x18\x02 \x01(\fR\vtokenSha256\"G\n" +
+	"\x05Token\x12&\n" +
+	"\x05token\x18\x01 \x01(\v2\x10.stoker.v1.TokenR\x05token\x12\x16\n" +
+	"\x06sha256\x18\x02 \x01(\fR\x06sha256\"\x8f\x01\n" +
+	"\tForgotten\x12\x12\n" +
+	"\x04jobs\x18\x01 \x03(\x04R\x04jobs\x12\x16\n" +
+	"\x06offers\x18\x02 \x03(\x04R\x06offers\x12\"\n" +
+	"\freservations\x18\x03 \x03(\x04R\freservations\x12\x1a\n" +
+	"\breceipts\x18\x04 \x01(\rR\breceipts\x12\x16\n" +
+	"\x06events\x18\x05 \x01(\rR\x06events*?\n" +
+	"\x04Stop\x12\x14\n" +
+	"\x10STOP_UNSPECIFIED\x10\x00\x12\x0f\n" +
+	"\vSTOP_CANCEL\x10\x01\x12\x10\n" +
+	"\fSTOP_REQUEUE\x10\x02*\x8d\x01\n" +
+	"\bPresence\x12\x18\n" +
+	"\x14PRESENCE_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0ePRESENCE_READY\x10\x01\x12\x13\n" +
+	"\x0fPRESENCE_SILENT\x10\x02\x12\x11\n" +
+	"\rPRESENCE_LOST\x10\x03\x12\x15\n" +
+	"\x11PRESENCE_STOPPING\x10\x04\x12\x14\n" +
+	"\x10PRESENCE_STOPPED\x10\x05B=Z4github.com/stoker/stoker/master/state/statepb\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
 
 var (
 	file_stoker_state_v1_log_proto_rawDescOnce sync.Once
@@ -96,16 +2329,93 @@ func file_stoker_state_v1_log_proto_rawDescGZIP() []byte {
 	return file_stoker_state_v1_log_proto_rawDescData
 }
 
-var file_stoker_state_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_stoker_state_v1_log_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_stoker_state_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_stoker_state_v1_log_proto_goTypes = []any{
-	(*Entry)(nil), // 0: stoker.state.v1.Entry
+	(Stop)(0),                    // 0: stoker.state.v1.Stop
+	(Presence)(0),                // 1: stoker.state.v1.Presence
+	(*Entry)(nil),                // 2: stoker.state.v1.Entry
+	(*Fact)(nil),                 // 3: stoker.state.v1.Fact
+	(*Placed)(nil),               // 4: stoker.state.v1.Placed
+	(*LeaseStarted)(nil),         // 5: stoker.state.v1.LeaseStarted
+	(*Returned)(nil),             // 6: stoker.state.v1.Returned
+	(*Stopping)(nil),             // 7: stoker.state.v1.Stopping
+	(*Signalled)(nil),            // 8: stoker.state.v1.Signalled
+	(*AttemptEnded)(nil),         // 9: stoker.state.v1.AttemptEnded
+	(*Record)(nil),               // 10: stoker.state.v1.Record
+	(*Submission)(nil),           // 11: stoker.state.v1.Submission
+	(*Controls)(nil),             // 12: stoker.state.v1.Controls
+	(*JobControlled)(nil),        // 13: stoker.state.v1.JobControlled
+	(*TasksDropped)(nil),         // 14: stoker.state.v1.TasksDropped
+	(*TasksReleased)(nil),        // 15: stoker.state.v1.TasksReleased
+	(*DependencySettled)(nil),    // 16: stoker.state.v1.DependencySettled
+	(*Receipt)(nil),              // 17: stoker.state.v1.Receipt
+	(*NodeRegistered)(nil),       // 18: stoker.state.v1.NodeRegistered
+	(*NodePresence)(nil),         // 19: stoker.state.v1.NodePresence
+	(*NodeService)(nil),          // 20: stoker.state.v1.NodeService
+	(*Offer)(nil),                // 21: stoker.state.v1.Offer
+	(*Hold)(nil),                 // 22: stoker.state.v1.Hold
+	(*Grid)(nil),                 // 23: stoker.state.v1.Grid
+	(*Token)(nil),                // 24: stoker.state.v1.Token
+	(*Forgotten)(nil),            // 25: stoker.state.v1.Forgotten
+	(*stokerv1.NodeProfile)(nil), // 26: stoker.v1.NodeProfile
+	(*stokerv1.Reservation)(nil), // 27: stoker.v1.Reservation
+	(*stokerv1.User)(nil),        // 28: stoker.v1.User
+	(*stokerv1.Signal)(nil),      // 29: stoker.v1.Signal
+	(*stokerv1.Outcome)(nil),     // 30: stoker.v1.Outcome
+	(stokerv1.State)(0),          // 31: stoker.v1.State
+	(*stokerv1.JobSpec)(nil),     // 32: stoker.v1.JobSpec
+	(*stokerv1.IndexSpan)(nil),   // 33: stoker.v1.IndexSpan
+	(stokerv1.OfferState)(0),     // 34: stoker.v1.OfferState
+	(*stokerv1.Grid)(nil),        // 35: stoker.v1.Grid
+	(*stokerv1.Token)(nil),       // 36: stoker.v1.Token
 }
 var file_stoker_state_v1_log_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	3,  // 0: stoker.state.v1.Entry.facts:type_name -> stoker.state.v1.Fact
+	4,  // 1: stoker.state.v1.Fact.placed:type_name -> stoker.state.v1.Placed
+	9,  // 2: stoker.state.v1.Fact.attempt_ended:type_name -> stoker.state.v1.AttemptEnded
+	5,  // 3: stoker.state.v1.Fact.lease_started:type_name -> stoker.state.v1.LeaseStarted
+	6,  // 4: stoker.state.v1.Fact.returned:type_name -> stoker.state.v1.Returned
+	7,  // 5: stoker.state.v1.Fact.stopping:type_name -> stoker.state.v1.Stopping
+	8,  // 6: stoker.state.v1.Fact.signalled:type_name -> stoker.state.v1.Signalled
+	11, // 7: stoker.state.v1.Fact.job_submitted:type_name -> stoker.state.v1.Submission
+	13, // 8: stoker.state.v1.Fact.job_controlled:type_name -> stoker.state.v1.JobControlled
+	14, // 9: stoker.state.v1.Fact.tasks_dropped:type_name -> stoker.state.v1.TasksDropped
+	15, // 10: stoker.state.v1.Fact.tasks_released:type_name -> stoker.state.v1.TasksReleased
+	16, // 11: stoker.state.v1.Fact.dependency_settled:type_name -> stoker.state.v1.DependencySettled
+	17, // 12: stoker.state.v1.Fact.receipt:type_name -> stoker.state.v1.Receipt
+	18, // 13: stoker.state.v1.Fact.node_registered:type_name -> stoker.state.v1.NodeRegistered
+	26, // 14: stoker.state.v1.Fact.node_profiled:type_name -> stoker.v1.NodeProfile
+	19, // 15: stoker.state.v1.Fact.node_presence:type_name -> stoker.state.v1.NodePresence
+	20, // 16: stoker.state.v1.Fact.node_service:type_name -> stoker.state.v1.NodeService
+	21, // 17: stoker.state.v1.Fact.offer_saved:type_name -> stoker.state.v1.Offer
+	27, // 18: stoker.state.v1.Fact.reservation_saved:type_name -> stoker.v1.Reservation
+	23, // 19: stoker.state.v1.Fact.grid_saved:type_name -> stoker.state.v1.Grid
+	28, // 20: stoker.state.v1.Fact.user_saved:type_name -> stoker.v1.User
+	24, // 21: stoker.state.v1.Fact.token_saved:type_name -> stoker.state.v1.Token
+	25, // 22: stoker.state.v1.Fact.forgotten:type_name -> stoker.state.v1.Forgotten
+	0,  // 23: stoker.state.v1.Stopping.stop:type_name -> stoker.state.v1.Stop
+	29, // 24: stoker.state.v1.Signalled.signal:type_name -> stoker.v1.Signal
+	10, // 25: stoker.state.v1.AttemptEnded.record:type_name -> stoker.state.v1.Record
+	30, // 26: stoker.state.v1.Record.outcome:type_name -> stoker.v1.Outcome
+	31, // 27: stoker.state.v1.Record.then:type_name -> stoker.v1.State
+	32, // 28: stoker.state.v1.Submission.spec:type_name -> stoker.v1.JobSpec
+	12, // 29: stoker.state.v1.JobControlled.controls:type_name -> stoker.state.v1.Controls
+	33, // 30: stoker.state.v1.TasksDropped.span:type_name -> stoker.v1.IndexSpan
+	30, // 31: stoker.state.v1.TasksDropped.outcome:type_name -> stoker.v1.Outcome
+	33, // 32: stoker.state.v1.TasksReleased.span:type_name -> stoker.v1.IndexSpan
+	26, // 33: stoker.state.v1.NodeRegistered.profile:type_name -> stoker.v1.NodeProfile
+	1,  // 34: stoker.state.v1.NodePresence.presence:type_name -> stoker.state.v1.Presence
+	11, // 35: stoker.state.v1.Offer.submission:type_name -> stoker.state.v1.Submission
+	34, // 36: stoker.state.v1.Offer.state:type_name -> stoker.v1.OfferState
+	22, // 37: stoker.state.v1.Offer.holds:type_name -> stoker.state.v1.Hold
+	35, // 38: stoker.state.v1.Grid.grid:type_name -> stoker.v1.Grid
+	36, // 39: stoker.state.v1.Token.token:type_name -> stoker.v1.Token
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_stoker_state_v1_log_proto_init() }
@@ -113,18 +2423,51 @@ func file_stoker_state_v1_log_proto_init() {
 	if File_stoker_state_v1_log_proto != nil {
 		return
 	}
+	file_stoker_state_v1_log_proto_msgTypes[1].OneofWrappers = []any{
+		(*Fact_Placed)(nil),
+		(*Fact_AttemptEnded)(nil),
+		(*Fact_LeaseStarted)(nil),
+		(*Fact_Promoted)(nil),
+		(*Fact_Recalled)(nil),
+		(*Fact_Returned)(nil),
+		(*Fact_Stopping)(nil),
+		(*Fact_Signalled)(nil),
+		(*Fact_JobSubmitted)(nil),
+		(*Fact_JobControlled)(nil),
+		(*Fact_TasksDropped)(nil),
+		(*Fact_TasksReleased)(nil),
+		(*Fact_DependencySettled)(nil),
+		(*Fact_SingletonCleared)(nil),
+		(*Fact_Receipt)(nil),
+		(*Fact_NodeRegistered)(nil),
+		(*Fact_NodeProfiled)(nil),
+		(*Fact_NodePresence)(nil),
+		(*Fact_NodeService)(nil),
+		(*Fact_NodeRemoved)(nil),
+		(*Fact_OfferSaved)(nil),
+		(*Fact_ReservationSaved)(nil),
+		(*Fact_GridSaved)(nil),
+		(*Fact_GridRemoved)(nil),
+		(*Fact_UserSaved)(nil),
+		(*Fact_TokenSaved)(nil),
+		(*Fact_TokenRemoved)(nil),
+		(*Fact_Forgotten)(nil),
+		(*Fact_ClusterNamed)(nil),
+		(*Fact_HandedOver)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stoker_state_v1_log_proto_rawDesc), len(file_stoker_state_v1_log_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   1,
+			NumEnums:      2,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_stoker_state_v1_log_proto_goTypes,
 		DependencyIndexes: file_stoker_state_v1_log_proto_depIdxs,
+		EnumInfos:         file_stoker_state_v1_log_proto_enumTypes,
 		MessageInfos:      file_stoker_state_v1_log_proto_msgTypes,
 	}.Build()
 	File_stoker_state_v1_log_proto = out.File

@@ -1,0 +1,142 @@
+package state
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// Owner is whose work something is. For a grid, User is the account that the tasks run as.
+type Owner struct {
+	Class ids.Class
+	User  ids.User
+}
+
+// OwnerOf returns a submission's owner.
+func OwnerOf(m *statepb.Submission) Owner {
+	return Owner{ids.Class(m.GetClass()), ids.User(m.GetUser())}
+}
+
+// Account is who is capped, and who may see and change the work: the local user, or the whole grid.
+func (o Owner) Account() Owner {
+	if o.Class != ids.Local {
+		o.User = ""
+	}
+	return o
+}
+
+func (o Owner) String() string {
+	if o.Class != ids.Local {
+		return "grid " + string(o.Class)
+	}
+	return "user " + string(o.User)
+}
+
+// Caller is who makes a request. It follows from the credential alone.
+type Caller struct {
+	User          ids.User
+	Class         ids.Class
+	Administrator bool
+}
+
+// Owner returns the owner of what the caller submits.
+func (c Caller) Owner() Owner { return Owner{c.Class, c.User} }
+
+// Controls reports whether the caller may change an owner's work, and read its commands and output.
+func (c Caller) Controls(owner Owner) bool {
+	return c.Administrator || c.Owner().Account() == owner.Account()
+}
+
+// Sees reports whether the caller may know that an owner's work exists.
+func (c Caller) Sees(owner Owner) bool { return c.Class == ids.Local || c.Controls(owner) }
+
+// Load is what an account has now.
+type Load struct {
+	Account Owner
+	// RunningCPUs counts leases and holds too, and UsedCPUs does not.
+	RunningCPUs, UsedCPUs      int64
+	WaitingTasks, RunningTasks int64
+	Jobs, Leases, Holds        int64
+	ReservedCPUs               int64
+
+	generation generation
+}
+
+// Load returns an owner's account's load.
+func (s *State) Load(owner Owner) Load {
+	if load := s.loads.get(pairOf(owner.Class, owner.Account().User)); load != nil {
+		return *load
+	}
+	return Load{Account: owner.Account()}
+}
+
+// Loads walks the accounts of a class that have had work.
+func (s *State) Loads(class ids.Class) iter.Seq[*Load] { return under(s.loads, class, "") }
+
+func (s *State) editLoad(owner Owner) *Load {
+	key := pairOf(owner.Class, owner.Account().User)
+	load := s.loads.get(key)
+	if load == nil || load.generation != s.generation {
+		load = new(s.Load(owner))
+		load.generation = s.generation
+		s.loads.set(key, load)
+	}
+	return load
+}
+
+// Caps returns nil for an account that has none.
+func (s *State) Caps(owner Owner) *stokerv1.Caps {
+	if owner.Class == ids.Local {
+		return s.userCaps.get(owner.User).GetCaps()
+	}
+	return s.Grid(owner.Class).GetGrid().GetCaps()
+}
+
+// CappedUsers walks in name order.
+func (s *State) CappedUsers() iter.Seq[*stokerv1.User] { return s.userCaps.values() }
+
+func (s *State) saveUser(user *stokerv1.User) {
+	s.userCaps.keep(proto.Size(user.GetCaps()) > 0, ids.User(user.GetName()), user)
+	s.stir()
+}
+
+// Grids returns the grids, the highest rank first.
+func (s *State) Grids() []*statepb.Grid { return s.grids }
+
+// Grid returns nil for a name that is not registered.
+func (s *State) Grid(name ids.Class) *statepb.Grid {
+	for _, grid := range s.grids {
+		if grid.GetGrid().GetName() == string(name) {
+			return grid
+		}
+	}
+	return nil
+}
+
+// Classes returns Local, then the grids by rank.
+func (s *State) Classes() []ids.Class {
+	classes := []ids.Class{ids.Local}
+	for _, grid := range s.grids {
+		classes = append(classes, ids.Class(grid.GetGrid().GetName()))
+	}
+	return classes
+}
+
+func (s *State) saveGrid(grid *statepb.Grid) {
+	s.removeGrid(grid.GetGrid().GetName())
+	s.grids = append(s.grids, grid)
+	slices.SortFunc(s.grids, func(a, b *statepb.Grid) int {
+		return cmp.Or(cmp.Compare(a.GetGrid().GetRank(), b.GetGrid().GetRank()), cmp.Compare(a.GetGrid().GetName(), b.GetGrid().GetName()))
+	})
+}
+
+func (s *State) removeGrid(name string) {
+	s.grids = slices.DeleteFunc(slices.Clone(s.grids), func(g *statepb.Grid) bool { return g.GetGrid().GetName() == name })
+	s.stir()
+}

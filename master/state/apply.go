@@ -1,0 +1,131 @@
+package state
+
+import (
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/master/state/statepb"
+)
+
+// Format is the version of the log's entries, of snapshots and of backups.
+const Format = 1
+
+func checkFormat(what string, format uint32) error {
+	if format > Format {
+		return fmt.Errorf("the %s has format %d, and this stoker reads only up to format %d: upgrade stoker", what, format, Format)
+	}
+	return nil
+}
+
+// DecodeEntry reads one entry of the log.
+func DecodeEntry(data []byte) (*statepb.Entry, error) {
+	entry := &statepb.Entry{}
+	if err := proto.Unmarshal(data, entry); err != nil {
+		return nil, fmt.Errorf("a log entry is corrupt: %w", err)
+	}
+	return entry, checkFormat("log entry", entry.GetFormat())
+}
+
+// Apply changes s by an entry's facts. After an error s is unusable, so apply to a fork.
+func (s *State) Apply(entry *statepb.Entry) (err error) {
+	defer recoverAs(&err, "a log entry does not follow from the state before it")
+	s.header.At = entry.GetAt()
+	for _, fact := range entry.GetFacts() {
+		s.apply(fact)
+	}
+	return nil
+}
+
+// recoverAs turns a panic over stored data, such as a fact about a job that does not exist, into an error.
+func recoverAs(err *error, what string) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("%s: %v", what, cause)
+	}
+}
+
+func (s *State) apply(fact *statepb.Fact) {
+	switch f := fact.GetFact().(type) {
+	case *statepb.Fact_Placed:
+		s.place(f.Placed)
+	case *statepb.Fact_AttemptEnded:
+		s.endAttempt(f.AttemptEnded)
+	case *statepb.Fact_LeaseStarted:
+		s.startLease(f.LeaseStarted)
+	case *statepb.Fact_Promoted:
+		s.promote(f.Promoted)
+	case *statepb.Fact_Recalled:
+		s.amend(ids.Serial(f.Recalled), func(p *Placement) { p.Recalled = true })
+	case *statepb.Fact_Returned:
+		s.returnPlacement(f.Returned)
+	case *statepb.Fact_Stopping:
+		s.amend(ids.Serial(f.Stopping.GetTicket()), func(p *Placement) { p.Stop = f.Stopping.GetStop() })
+	case *statepb.Fact_Signalled:
+		s.signal(f.Signalled)
+	case *statepb.Fact_JobSubmitted:
+		s.submitJob(f.JobSubmitted)
+	case *statepb.Fact_JobControlled:
+		s.controlJob(f.JobControlled)
+	case *statepb.Fact_TasksDropped:
+		s.dropTasks(f.TasksDropped)
+	case *statepb.Fact_TasksReleased:
+		s.releaseTasks(f.TasksReleased)
+	case *statepb.Fact_DependencySettled:
+		s.settleDependency(f.DependencySettled)
+	case *statepb.Fact_SingletonCleared:
+		s.clearSingleton(ids.Job(f.SingletonCleared))
+	case *statepb.Fact_Receipt:
+		s.fileReceipt(f.Receipt, true)
+	case *statepb.Fact_NodeRegistered:
+		s.registerNode(f.NodeRegistered, s.nextSerial())
+	case *statepb.Fact_NodeProfiled:
+		s.profileNode(f.NodeProfiled)
+	case *statepb.Fact_NodePresence:
+		s.setPresence(f.NodePresence)
+	case *statepb.Fact_NodeService:
+		s.setService(f.NodeService)
+	case *statepb.Fact_NodeRemoved:
+		s.nodes.delete(ids.Node(f.NodeRemoved))
+	case *statepb.Fact_OfferSaved:
+		s.saveOffer(f.OfferSaved)
+	case *statepb.Fact_ReservationSaved:
+		s.saveReservation(f.ReservationSaved)
+	case *statepb.Fact_GridSaved:
+		s.saveGrid(f.GridSaved)
+	case *statepb.Fact_GridRemoved:
+		s.removeGrid(f.GridRemoved)
+	case *statepb.Fact_UserSaved:
+		s.saveUser(f.UserSaved)
+	case *statepb.Fact_TokenSaved:
+		s.saveToken(f.TokenSaved)
+	case *statepb.Fact_TokenRemoved:
+		s.removeToken(f.TokenRemoved)
+	case *statepb.Fact_Forgotten:
+		s.forget(f.Forgotten)
+	case *statepb.Fact_ClusterNamed:
+		s.header.ClusterId = f.ClusterNamed
+	case *statepb.Fact_HandedOver:
+		s.header.HandedOver = f.HandedOver
+	default:
+		panic("it has a kind of fact that this stoker does not know: upgrade stoker")
+	}
+}
+
+func (s *State) forget(m *statepb.Forgotten) {
+	for _, id := range m.GetJobs() {
+		s.forgetJob(ids.Job(id))
+	}
+	for _, id := range m.GetOffers() {
+		s.fileOffer(s.Offer(ids.Job(id)), false)
+	}
+	for _, id := range m.GetReservations() {
+		s.fileReservation(s.Reservation(ids.Reservation(id)), false)
+	}
+	for range m.GetReceipts() {
+		s.fileReceipt(first(s.Receipts()), false)
+	}
+	for range m.GetEvents() {
+		s.events.delete(first(s.events.values()).Sequence)
+	}
+}

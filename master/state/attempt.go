@@ -1,0 +1,81 @@
+package state
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/stoker/stoker/common/ranges"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+func (s *State) endAttempt(m *statepb.AttemptEnded) {
+	job, p := s.unbook(m.GetTicket())
+	record := proto.CloneOf(m.GetRecord())
+	record.Index, record.Number, record.Node = uint32(p.Task.Index), p.Attempt, string(p.Node)
+	record.Prescheduled = record.GetPrescheduled() || p.Prescheduled
+	if p.Lease {
+		s.markStarted(job, p.Task, Time(record.GetStartedAt()))
+	}
+	if record.GetPrescheduled() && !p.Prescheduled {
+		s.countPrescheduled(job, p)
+	}
+	s.addRecord(job, record)
+	s.measure(job, record)
+
+	cause := record.GetOutcome().GetCause()
+	s.changeNode(p.Node, func(n *Node) {
+		n.LeasesTimedOut = false
+		if n.Faults++; cause != stokerv1.Cause_CAUSE_NODE_FAULT {
+			n.Faults = 0
+		}
+	})
+	task := TaskSpan{Span: ranges.One(p.Task.Index)}
+	switch record.GetThen() {
+	case stokerv1.State_STATE_WAITING:
+		tried := s.Tried(p.Task)
+		tried.Attempts = p.Attempt
+		if m.GetSpendsRetry() {
+			tried.Retries++
+		}
+		if cause != stokerv1.Cause_CAUSE_REQUEUED {
+			tried = tried.failedOn(p.Node)
+		}
+		s.tried.set(keyOf(p.Task), tried)
+		task.Standing = statepb.Standing_STANDING_QUEUED
+		s.addTasks(job, task)
+	case stokerv1.State_STATE_FAILED:
+		task.Standing = statepb.Standing_STANDING_FAILED
+	case stokerv1.State_STATE_CANCELLED:
+		task.Standing = statepb.Standing_STANDING_CANCELLED
+	}
+	if task.Standing != statepb.Standing_STANDING_QUEUED {
+		s.endTasks(job, task, record.GetOutcome())
+	}
+	s.settleJob(job)
+}
+
+// measure adds an attempt to its job's figures and its owner's usage.
+func (s *State) measure(job *Job, record *statepb.Record) {
+	ran := time.Duration(record.GetRan())
+	job.RunTime = saturatingAdd(job.RunTime, ran)
+	job.CPUTime = saturatingAdd(job.CPUTime, time.Duration(record.GetCpuTime()))
+	job.PeakMemory = max(job.PeakMemory, units.Bytes(record.GetPeakMemoryBytes()))
+	switch record.GetOutcome().GetCause() {
+	case stokerv1.Cause_CAUSE_LOST:
+		s.header.Counters.AttemptsLost++
+	case stokerv1.Cause_CAUSE_CANCELLED, stokerv1.Cause_CAUSE_REQUEUED, stokerv1.Cause_CAUSE_NODE_FAULT:
+	default:
+		const memory = 8 // attempts
+		length := cmp.Or(job.TaskLength, ran)
+		job.TaskLength = max(length+(ran-length)/memory, 1)
+	}
+	s.chargeAttempt(job, record)
+}
+
+// saturatingAdd is for sums that can pass 292 years, as a million week-long tasks do.
+func saturatingAdd(sum, d time.Duration) time.Duration { return sum + min(d, math.MaxInt64-sum) }

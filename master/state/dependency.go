@@ -1,0 +1,116 @@
+package state
+
+import (
+	"cmp"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/ranges"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// Trigger is what happens to a job that may settle a dependency on it: an index, whose task starts or ends, or one of
+// the values below.
+type Trigger int64
+
+const (
+	triggerJobEnded Trigger = -1 - iota
+	triggerJobStarted
+	// TriggerMatching is the end of any task.
+	TriggerMatching
+)
+
+// Edge is a dependency that is not settled, filed under what may settle it.
+type Edge struct {
+	On       ids.Job
+	Trigger  Trigger
+	Job      ids.Job
+	Position int
+}
+
+// Check is an edge whose trigger has come.
+type Check struct {
+	Edge
+	// Ended is the tasks that set off TriggerMatching.
+	Ended ranges.Span
+}
+
+func (e Edge) less(o Edge) bool {
+	return cmp.Or(cmp.Compare(e.On, o.On), cmp.Compare(e.Trigger, o.Trigger), cmp.Compare(e.Job, o.Job), cmp.Compare(e.Position, o.Position)) < 0
+}
+
+// EdgeOf returns the edge for one of a job's dependencies.
+func EdgeOf(job *Job, position int) Edge {
+	dependency := job.Spec.GetDependencies()[position]
+	edge := Edge{On: ids.Job(dependency.GetJob()), Trigger: triggerJobEnded, Job: job.ID, Position: position}
+	switch {
+	case dependency.GetKind() == stokerv1.DependencyKind_DEPENDENCY_KIND_MATCHING_INDEX:
+		edge.Trigger = TriggerMatching
+	case dependency.Index != nil:
+		edge.Trigger = Trigger(dependency.GetIndex())
+	case dependency.GetKind() == stokerv1.DependencyKind_DEPENDENCY_KIND_STARTED:
+		edge.Trigger = triggerJobStarted
+	}
+	return edge
+}
+
+// Unsettled reports whether the edge's job still waits on it. One on matching indexes lasts as long as its job.
+func (s *State) Unsettled(edge Edge) bool { return s.edges.get(edge) == edge }
+
+func (s *State) addEdge(job *Job, position int) {
+	edge := EdgeOf(job, position)
+	s.edges.set(edge, edge)
+	if edge.Trigger != TriggerMatching {
+		job.Unmet++
+	}
+}
+
+func (s *State) removeEdges(job *Job) {
+	for position := range job.Spec.GetDependencies() {
+		s.edges.delete(EdgeOf(job, position))
+	}
+	job.Unmet = 0
+}
+
+func (s *State) settleDependency(m *statepb.DependencySettled) {
+	job := s.editJob(ids.Job(m.GetJob()))
+	if m.GetMet() && job.Spec.GetAnyDependency() {
+		s.removeEdges(job)
+	} else {
+		s.edges.delete(EdgeOf(job, int(m.GetPosition())))
+		job.Unmet--
+	}
+	job.ReadyAt = s.now()
+	s.requeue(job)
+}
+
+func (s *State) clearSingleton(id ids.Job) {
+	job := s.editJob(id)
+	job.AwaitsNamesakes, job.ReadyAt = false, s.now()
+	s.requeue(job)
+}
+
+func namesake(job *Job) string { return job.Owner.String() + " " + job.Spec.GetName() }
+
+// FirstNamesake returns the oldest unfinished job with this one's owner and name, or nil.
+func (s *State) FirstNamesake(job *Job) *Job {
+	return s.Job(first(under(s.namesakes, namesake(job), 0)))
+}
+
+func (s *State) trigger(on ids.Job, trigger Trigger) {
+	s.triggerRange(on, trigger, trigger, ranges.Span{})
+}
+
+func (s *State) triggerTasks(on ids.Job, ended ranges.Span) {
+	s.triggerRange(on, Trigger(ended.First), Trigger(ended.Last), ended)
+	s.triggerRange(on, TriggerMatching, TriggerMatching, ended)
+}
+
+func (s *State) triggerRange(on ids.Job, low, high Trigger, ended ranges.Span) {
+	if s.changes == nil || s.edges.len() == 0 {
+		return
+	}
+	for edge := range s.edges.from(Edge{On: on, Trigger: low}, func(e Edge) bool { return e.On == on && e.Trigger <= high }) {
+		s.changes.Checks = append(s.changes.Checks, Check{edge, ended})
+	}
+}

@@ -1,0 +1,34 @@
+package state
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Far more ids than a quorum can issue in a second.
+const (
+	idsPerSecond     = 100_000
+	serialsPerSecond = 10_000_000
+)
+
+// NewEpoch returns a fork of s, which is from the past, that will reuse no id of the time since.
+// If it is to replace a live state it takes that cluster's id, and still accepts the workers of its own.
+func (s *State) NewEpoch(live *State, now Time) *State {
+	next := s.Fork()
+	const margin = 10 // seconds, for clocks that differ
+	seconds := uint64(now.Since(s.now())/time.Second) + margin
+	h, l := next.header, live.header
+	h.Serial = max(h.GetSerial()+seconds*serialsPerSecond, l.GetSerial())
+	h.LastJob = max(h.GetLastJob()+seconds*idsPerSecond, l.GetLastJob())
+	h.LastReservation = max(h.GetLastReservation()+seconds*idsPerSecond, l.GetLastReservation())
+	h.LastToken = max(h.GetLastToken()+seconds*idsPerSecond, l.GetLastToken())
+	// No old cursor may pass for one of the new epoch.
+	h.LastEvent = max(h.GetLastEvent()+seconds*serialsPerSecond, l.GetLastEvent()+1)
+	next.events = orderedTable[uint64, Event]()
+
+	known := slices.Concat([]string{h.GetClusterId()}, h.GetFormerIds(), l.GetFormerIds())
+	h.ClusterId = cmp.Or(l.GetClusterId(), h.GetClusterId())
+	h.FormerIds = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(known))), func(id string) bool { return id == h.GetClusterId() })
+	return next
+}

@@ -1,0 +1,51 @@
+package state
+
+import (
+	"iter"
+
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// Event is a change in the state of a job, an offer or a reservation. Every master derives the same ones from the log.
+type Event struct {
+	Sequence uint64
+	At       Time
+	Owner    Owner
+
+	id          uint64
+	job         stokerv1.State // just one of these three is set
+	offer       stokerv1.OfferState
+	reservation stokerv1.ReservationState
+}
+
+// Message returns the API's form.
+func (e Event) Message() *stokerv1.Event {
+	m := &stokerv1.Event{Sequence: e.Sequence, At: e.At.Message(), Id: e.id}
+	switch {
+	case e.job != 0:
+		m.Change = &stokerv1.Event_Job{Job: e.job}
+	case e.offer != 0:
+		m.Change = &stokerv1.Event_Offer{Offer: e.offer}
+	default:
+		m.Change = &stokerv1.Event_Reservation{Reservation: e.reservation}
+	}
+	return m
+}
+
+// Events walks those after a sequence number.
+func (s *State) Events(after uint64) iter.Seq[Event] { return s.events.from(after+1, nil) }
+
+// EventRange returns the sequence numbers of the last event that is forgotten, and of the last of all.
+func (s *State) EventRange() (forgotten, last uint64) {
+	return s.header.GetLastEvent() - uint64(s.events.len()), s.header.GetLastEvent()
+}
+
+func (s *State) announce(event Event) {
+	s.header.LastEvent++
+	event.Sequence, event.At = s.header.GetLastEvent(), s.now()
+	s.events.set(event.Sequence, event)
+}
+
+func (s *State) announceJob(job *Job, state stokerv1.State) {
+	s.announce(Event{Owner: job.Owner, id: uint64(job.ID), job: state})
+}

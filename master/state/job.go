@@ -1,0 +1,199 @@
+package state
+
+import (
+	"iter"
+	"slices"
+	"strings"
+	"time"
+	"unique"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/ranges"
+	"github.com/stoker/stoker/common/resource"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// Submission is the part of a job that never changes.
+type Submission struct {
+	ID    ids.Job
+	Owner Owner
+	// Spec lacks the environment, array and inputs. Its time limit, cap, nice and pause are as submitted: see Controls.
+	Spec     *stokerv1.JobSpec
+	Need     resource.Set
+	Indexes  ranges.Set
+	Total    uint32
+	Array    bool
+	Estimate time.Duration
+	// Size is about what the submission takes in memory, were its environment not shared.
+	Size units.Bytes
+
+	key     Key
+	env     unique.Handle[string] // shared by all jobs with the same environment
+	inputs  []string
+	offsets []uint32 // with inputs: the position of each span's first index
+}
+
+// Job is a submission and how far it has got.
+type Job struct {
+	*Submission
+	Controls *statepb.Controls
+
+	SubmittedAt, StartedAt, EndedAt Time
+	// ReadyAt is when the job was submitted, unpaused or freed by its dependencies, whichever was last.
+	ReadyAt Time
+
+	// Unmet counts the dependencies, other than on matching indexes, that are not settled.
+	Unmet           int
+	AwaitsNamesakes bool
+
+	// Every task is in just one of these.
+	Queued, Gated, Leased, Running, Succeeded, Failed, Cancelled uint32
+
+	Prescheduled     uint32
+	RunTime, CPUTime time.Duration
+	PeakMemory       units.Bytes
+	// TaskLength is a moving average over the attempts that ran to their end, or 0.
+	TaskLength time.Duration
+	Failures   []*stokerv1.FailureGroup
+	// Records counts the attempts that have ended.
+	Records uint64
+
+	tail       chunk
+	group      unique.Handle[string]
+	inQueue    bool
+	generation generation
+}
+
+// NewJob returns the job that a checked submission would be, without storing it.
+func NewJob(m *statepb.Submission, now Time) *Job {
+	return newJob(m, joinEnv(m.GetSpec().GetEnv()), now)
+}
+
+func newJob(m *statepb.Submission, env unique.Handle[string], now Time) *Job {
+	spec := m.GetSpec()
+	indexes, err := ranges.From(spec.GetArray())
+	if err != nil {
+		panic(err)
+	}
+	sub := &Submission{
+		ID: ids.Job(m.GetId()), Owner: OwnerOf(m), Need: resource.From(spec.GetResources()),
+		Spec:    specWithout(spec, "env", "array", "inputs"),
+		Indexes: indexes, Total: uint32(indexes.Count()), Array: m.GetArray(), Estimate: time.Duration(m.GetEstimate()),
+		key: Key(m.GetKey()), env: env, inputs: spec.GetInputs(),
+	}
+	sub.Size = units.Bytes(proto.Size(sub.Spec) + len(env.Value()) + 12*len(indexes))
+	for _, input := range sub.inputs {
+		sub.Size += units.Bytes(len(input) + 16)
+	}
+	if len(sub.inputs) > 0 {
+		position := 0
+		for _, span := range indexes {
+			sub.offsets = append(sub.offsets, uint32(position))
+			position += span.Count()
+		}
+	}
+	controls := &statepb.Controls{
+		TimeLimit: int64(spec.GetTimeLimit().AsDuration()), MaxRunning: spec.GetMaxRunning(), Nice: spec.GetNice(), Paused: spec.GetPaused(),
+	}
+	return &Job{Submission: sub, Controls: controls, SubmittedAt: now, ReadyAt: now}
+}
+
+// specWithout makes a shallow copy, which costs nothing for the fields that it leaves out.
+func specWithout(spec *stokerv1.JobSpec, fields ...protoreflect.Name) *stokerv1.JobSpec {
+	rest := &stokerv1.JobSpec{}
+	for field, value := range spec.ProtoReflect().Range {
+		if !slices.Contains(fields, field.Name()) {
+			rest.ProtoReflect().Set(field, value)
+		}
+	}
+	return rest
+}
+
+func joinEnv(env []string) unique.Handle[string] { return unique.Make(strings.Join(env, "\x00")) }
+
+// Env returns the job's environment.
+func (s *Submission) Env() []string {
+	return strings.FieldsFunc(s.env.Value(), func(r rune) bool { return r == 0 })
+}
+
+// Input returns a task's line, if the job has inputs.
+func (s *Submission) Input(index ids.Index) (string, bool) {
+	if len(s.inputs) == 0 {
+		return "", false
+	}
+	at := s.Indexes.Search(index)
+	span := s.Indexes[at]
+	return s.inputs[s.offsets[at]+uint32((index-span.First)/span.Step)], true
+}
+
+// CurrentSpec returns a shallow copy of Spec, with the controls as they are now.
+func (j *Job) CurrentSpec() *stokerv1.JobSpec {
+	spec := specWithout(j.Spec, "time_limit")
+	spec.MaxRunning, spec.Nice, spec.Paused = j.Controls.GetMaxRunning(), j.Controls.GetNice(), j.Controls.GetPaused()
+	if j.TimeLimit() > 0 {
+		spec.TimeLimit = durationpb.New(j.TimeLimit())
+	}
+	return spec
+}
+
+// TimeLimit is 0 if there is none.
+func (j *Job) TimeLimit() time.Duration { return time.Duration(j.Controls.GetTimeLimit()) }
+
+// Ended reports whether every task has.
+func (j *Job) Ended() bool { return j.EndedAt != 0 }
+
+// Waiting counts the tasks that have yet to start.
+func (j *Job) Waiting() uint32 { return j.Queued + j.Gated + j.Leased }
+
+// State sums up the job's tasks.
+func (j *Job) State() stokerv1.State {
+	switch {
+	case j.Running > 0:
+		return stokerv1.State_STATE_RUNNING
+	case !j.Ended():
+		return stokerv1.State_STATE_WAITING
+	case j.Cancelled > 0 && (j.Failed == 0 || j.Controls.GetCancelled()):
+		return stokerv1.State_STATE_CANCELLED
+	case j.Failed > 0:
+		return stokerv1.State_STATE_FAILED
+	}
+	return stokerv1.State_STATE_SUCCEEDED
+}
+
+// Job returns nil for a job that is not in the history.
+func (s *State) Job(id ids.Job) *Job { return s.jobs.get(id) }
+
+// LastJob is the last id issued to a job or an offer.
+func (s *State) LastJob() ids.Job { return ids.Job(s.header.GetLastJob()) }
+
+// Jobs walks from an id, upwards or downwards.
+func (s *State) Jobs(from ids.Job, downwards bool) iter.Seq[*Job] {
+	if downwards {
+		return s.jobs.downFrom(from)
+	}
+	return s.jobs.from(from, nil)
+}
+
+// UnfinishedJobs is Jobs without those that have ended.
+func (s *State) UnfinishedJobs(from ids.Job, downwards bool) iter.Seq[*Job] {
+	if downwards {
+		return lookUp(s.unfinished.downFrom(from), s.Job)
+	}
+	return lookUp(s.unfinished.from(from, nil), s.Job)
+}
+
+// FinishedJobs walks the jobs in the order in which they ended.
+func (s *State) FinishedJobs() iter.Seq[*Job] { return lookUp(s.finished.values(), s.Job) }
+
+// JobCounts returns how many jobs are unfinished, and how many are in the history.
+func (s *State) JobCounts() (unfinished, finished int) { return s.unfinished.len(), s.finished.len() }
+
+func lookUp[K, V any](keys iter.Seq[K], get func(K) V) iter.Seq[V] {
+	return func(yield func(V) bool) { keys(func(key K) bool { return yield(get(key)) }) }
+}

@@ -1,0 +1,134 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/ranges"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// editJob returns the job for changing in place.
+func (s *State) editJob(id ids.Job) *Job {
+	job := s.jobs.get(id)
+	if job.generation != s.generation {
+		job = new(*job)
+		job.generation, job.tail.records = s.generation, slices.Clip(job.tail.records)
+		s.jobs.set(id, job)
+	}
+	return job
+}
+
+func (s *State) submitJob(m *statepb.Submission) {
+	job := NewJob(m, s.now())
+	job.AwaitsNamesakes = job.Spec.GetSingleton() && s.FirstNamesake(job) != nil
+	s.insertJob(job)
+	s.header.LastJob = max(s.header.GetLastJob(), m.GetId())
+	standing := statepb.Standing_STANDING_QUEUED
+	for position, dependency := range job.Spec.GetDependencies() {
+		s.addEdge(job, position)
+		if dependency.GetKind() == stokerv1.DependencyKind_DEPENDENCY_KIND_MATCHING_INDEX {
+			standing = statepb.Standing_STANDING_GATED
+		}
+	}
+	for _, span := range job.Indexes {
+		s.addTasks(job, TaskSpan{Span: span, Standing: standing})
+	}
+	s.requeue(job)
+	s.announceJob(job, stokerv1.State_STATE_WAITING)
+}
+
+// insertJob stores a job that has no tasks yet.
+func (s *State) insertJob(job *Job) {
+	job.generation, job.group = s.generation, groupOf(job)
+	s.jobs.set(job.ID, job)
+	if job.key != "" {
+		s.keys.set(job.key, job.ID)
+	}
+	s.fileJob(job, true)
+}
+
+// fileJob enters a job among the unfinished or the finished, or takes it out.
+func (s *State) fileJob(job *Job, present bool) {
+	if job.Ended() {
+		s.finished.keep(present, pairOf(job.EndedAt, job.ID), job.ID)
+		s.totals.FinishedRecords += sign(present) * int64(job.Records)
+		return
+	}
+	s.unfinished.keep(present, job.ID, job.ID)
+	s.namesakes.keep(present, pairOf(namesake(job), job.ID), job.ID)
+	s.totals.OpenTasks += sign(present) * int64(job.Total)
+	s.totals.OpenBytes += units.Bytes(sign(present)) * job.Size
+	if job.Controls.GetRestored() {
+		s.totals.RestoredJobs += sign(present)
+	}
+	s.editLoad(job.Owner).Jobs += sign(present)
+}
+
+func sign(present bool) int64 {
+	if present {
+		return 1
+	}
+	return -1
+}
+
+func (s *State) controlJob(m *statepb.JobControlled) {
+	job := s.editJob(ids.Job(m.GetJob()))
+	before := job.Controls
+	s.setInQueue(job, false)
+	s.fileJob(job, false)
+	job.Controls = m.GetControls()
+	s.fileJob(job, true)
+	job.group = groupOf(job)
+	if before.GetPaused() && !job.Controls.GetPaused() {
+		job.ReadyAt = s.now()
+	}
+	s.requeue(job)
+	if before.GetTimeLimit() != job.Controls.GetTimeLimit() {
+		for _, p := range s.PlacementsOf(job.ID) {
+			s.amend(p.Ticket, func(*Placement) {})
+		}
+	}
+}
+
+func (s *State) markStarted(job *Job, task ids.Task, at Time) {
+	s.header.Counters.AttemptsStarted++
+	s.trigger(task.Job, Trigger(task.Index))
+	if job.StartedAt == 0 {
+		job.StartedAt = at
+		s.trigger(job.ID, triggerJobStarted)
+		s.announceJob(job, stokerv1.State_STATE_RUNNING)
+	}
+}
+
+// settleJob follows every change in a job's tasks: it queues or unqueues the job, and ends it with its last task.
+func (s *State) settleJob(job *Job) {
+	s.requeue(job)
+	if job.Ended() || job.Succeeded+job.Failed+job.Cancelled < job.Total {
+		return
+	}
+	s.fileJob(job, false)
+	job.EndedAt = max(s.now(), job.SubmittedAt)
+	s.fileJob(job, true)
+	s.removeEdges(job)
+	s.rememberRun(job)
+	s.announceJob(job, job.State())
+	s.trigger(job.ID, triggerJobStarted)
+	s.trigger(job.ID, triggerJobEnded)
+	if s.changes != nil {
+		s.changes.EndedJobs = append(s.changes.EndedJobs, job.ID)
+	}
+}
+
+func (s *State) forgetJob(id ids.Job) {
+	job := s.Job(id)
+	s.fileJob(job, false)
+	s.jobs.delete(id)
+	s.keys.delete(job.key)
+	s.unlucky.take(id, ranges.Every)
+	for number := range job.Records / chunkSize {
+		s.chunks.delete(pairOf(id, number))
+	}
+}

@@ -1,0 +1,140 @@
+package state
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/resource"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// Node is a worker's machine and its books.
+type Node struct {
+	Name     ids.Node
+	Profile  *stokerv1.NodeProfile
+	Capacity resource.Set
+	Instance string
+	Boot     uint64
+	// Session is below the ticket of every placement on the node, and above every stale one.
+	Session  ids.Serial
+	Presence statepb.Presence
+	Since    Time
+	Drained  bool
+	Reason   string
+
+	// Used is what the running tasks have, and Held what offers have. A lease has nothing until it starts.
+	Used, Held resource.Set
+	// Reserved is the part of the shares that no task has drawn.
+	Reserved        resource.Set
+	Shares          []Share
+	Running, Leases int
+	// LeasesTimedOut lasts until a task ends here.
+	LeasesTimedOut bool
+	// Faults counts the attempts in a row that failed by the node's own fault.
+	Faults int
+
+	filedOpen  bool
+	filedIdle  int64
+	generation generation
+}
+
+// Open reports whether the node takes new work.
+func (n *Node) Open() bool { return n.Presence == statepb.Presence_PRESENCE_READY && !n.Drained }
+
+// Gone reports whether the node has no session, and so no tasks, holds or shares.
+func (n *Node) Gone() bool {
+	return n.Presence == statepb.Presence_PRESENCE_LOST || n.Presence == statepb.Presence_PRESENCE_STOPPED
+}
+
+// Idle is the capacity that is neither used nor held. Some of it may be reserved.
+func (n *Node) Idle() resource.Set { return n.Capacity.Sub(n.Used).Sub(n.Held) }
+
+// Node returns nil for a name that is not registered.
+func (s *State) Node(name ids.Node) *Node { return s.nodes.get(name) }
+
+// Nodes walks in name order, from a name on.
+func (s *State) Nodes(from ids.Node) iter.Seq[*Node] { return s.nodes.from(from, nil) }
+
+// NodeCount returns how many nodes are registered.
+func (s *State) NodeCount() int { return s.nodes.len() }
+
+// IdleNodes walks the open nodes with at least so many idle CPUs, the fullest first. The state may be changed
+// meanwhile.
+func (s *State) IdleNodes(cpus int64) iter.Seq[*Node] {
+	return func(yield func(*Node) bool) {
+		for next := pairOf(cpus, ids.Node("")); ; {
+			node := s.Node(first(s.idle.from(next, nil)))
+			if node == nil {
+				return
+			}
+			next = pairOf(node.filedIdle, node.Name+"\x00")
+			if !yield(node) {
+				return
+			}
+		}
+	}
+}
+
+// MostIdleCPUs returns the idle CPUs of the open node that has most.
+func (s *State) MostIdleCPUs() int64 {
+	emptiest, _ := s.idle.tree.Max()
+	return emptiest.key.major
+}
+
+// changeNode keeps the node's indexes right through a change.
+func (s *State) changeNode(name ids.Node, change func(*Node)) {
+	node := s.nodes.get(name)
+	if node.generation != s.generation {
+		node = new(*node)
+		node.generation, node.Shares = s.generation, slices.Clone(node.Shares)
+		s.nodes.set(name, node)
+	}
+	change(node)
+	node.Reserved = resource.Set{}
+	for _, share := range node.Shares {
+		node.Reserved = node.Reserved.Add(share.Undrawn())
+	}
+	if node.filedOpen != node.Open() {
+		node.filedOpen = node.Open()
+		s.totals.OpenNodes += int(sign(node.filedOpen))
+		s.stir()
+	}
+	var idle int64
+	if node.Open() {
+		idle = max(node.Capacity.CPUs-node.Used.CPUs-node.Held.CPUs, 0)
+	}
+	if idle != node.filedIdle {
+		s.idle.delete(pairOf(node.filedIdle, name))
+		s.idle.keep(idle > 0, pairOf(idle, name), name)
+		node.filedIdle = idle
+	}
+}
+
+// registerNode starts a session. The node has no placements.
+func (s *State) registerNode(m *statepb.NodeRegistered, session ids.Serial) {
+	name := ids.Node(m.GetProfile().GetName())
+	if s.Node(name) == nil {
+		s.nodes.set(name, &Node{Name: name})
+	}
+	s.profileNode(m.GetProfile())
+	s.changeNode(name, func(n *Node) {
+		n.Instance, n.Boot, n.Session = m.GetInstance(), m.GetBoot(), session
+		n.Presence, n.Since = statepb.Presence_PRESENCE_READY, s.now()
+		n.LeasesTimedOut, n.Faults = false, 0
+	})
+}
+
+func (s *State) profileNode(profile *stokerv1.NodeProfile) {
+	s.changeNode(ids.Node(profile.GetName()), func(n *Node) { n.Profile, n.Capacity = profile, resource.From(profile.GetCapacity()) })
+	s.stir()
+}
+
+func (s *State) setPresence(m *statepb.NodePresence) {
+	s.changeNode(ids.Node(m.GetNode()), func(n *Node) { n.Presence, n.Since = m.GetPresence(), s.now() })
+}
+
+func (s *State) setService(m *statepb.NodeService) {
+	s.changeNode(ids.Node(m.GetNode()), func(n *Node) { n.Drained, n.Reason, n.Faults = m.GetDrained(), m.GetReason(), 0 })
+}

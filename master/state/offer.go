@@ -1,0 +1,65 @@
+package state
+
+import (
+	"iter"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/resource"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// Offer returns nil for one that was never made, or ended long ago.
+func (s *State) Offer(id ids.Job) *statepb.Offer { return s.offers.get(id) }
+
+// OpenOffers walks the held and the busy, in the order in which they expire.
+func (s *State) OpenOffers() iter.Seq[*statepb.Offer] { return lookUp(s.openOffers.values(), s.Offer) }
+
+// EndedOffers walks in the order in which they ended.
+func (s *State) EndedOffers() iter.Seq[*statepb.Offer] {
+	return lookUp(s.endedOffers.values(), s.Offer)
+}
+
+// OfferCounts returns how many are open, and how many are remembered.
+func (s *State) OfferCounts() (open, ended int) { return s.openOffers.len(), s.endedOffers.len() }
+
+// OfferOpen reports whether an offer can still be confirmed.
+func OfferOpen(offer *statepb.Offer) bool {
+	return offer.GetState() == stokerv1.OfferState_OFFER_STATE_HELD || offer.GetState() == stokerv1.OfferState_OFFER_STATE_BUSY
+}
+
+func (s *State) saveOffer(offer *statepb.Offer) {
+	id := offer.GetSubmission().GetId()
+	old := s.Offer(ids.Job(id))
+	if old != nil {
+		s.fileOffer(old, false)
+	}
+	s.fileOffer(offer, true)
+	s.header.LastJob = max(s.header.GetLastJob(), id)
+	if old.GetState() != offer.GetState() {
+		s.announce(Event{Owner: OwnerOf(offer.GetSubmission()), id: id, offer: offer.GetState()})
+	}
+}
+
+func (s *State) fileOffer(offer *statepb.Offer, present bool) {
+	submission := offer.GetSubmission()
+	id := ids.Job(submission.GetId())
+	s.offers.keep(present, id, offer)
+	if key := Key(submission.GetKey()); key != "" {
+		s.keys.keep(present, key, id)
+	}
+	if !OfferOpen(offer) {
+		s.endedOffers.keep(present, pairOf(Time(offer.GetDeadline()), id), id)
+		return
+	}
+	s.openOffers.keep(present, pairOf(Time(offer.GetDeadline()), id), id)
+	load := s.editLoad(OwnerOf(submission))
+	if offer.GetState() == stokerv1.OfferState_OFFER_STATE_HELD {
+		load.Holds += sign(present)
+	}
+	for _, hold := range offer.GetHolds() {
+		amount := resource.From(submission.GetSpec().GetResources()).Times(sign(present) * int64(hold.GetTasks()))
+		load.RunningCPUs += amount.CPUs
+		s.changeNode(ids.Node(hold.GetNode()), func(n *Node) { n.Held = n.Held.Add(amount) })
+	}
+}

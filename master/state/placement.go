@@ -1,0 +1,213 @@
+package state
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/ranges"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// maxSignals bounds the signals that wait for a worker to hear of them. Older ones give way.
+const maxSignals = 16
+
+// Placement is a task on a node: a lease, or an attempt that runs.
+type Placement struct {
+	Ticket ids.Serial
+	// Version is the serial of the last change that the worker must hear of.
+	Version ids.Serial
+	Task    ids.Task
+	Attempt uint32
+	Node    ids.Node
+	// Since is when it was leased or, once it runs, when it started.
+	Since        Time
+	Lease        bool
+	Prescheduled bool
+	Recalled     bool
+	Stop         statepb.Stop
+	Signals      []*stokerv1.SignalOrder
+
+	draws []draw
+}
+
+// Placement returns nil for a ticket that has ended, or was never issued.
+func (s *State) Placement(ticket ids.Serial) *Placement { return s.placements.get(ticket) }
+
+// PlacementOf returns nil for a task that is not on a node.
+func (s *State) PlacementOf(task ids.Task) *Placement {
+	return cmp.Or(s.running.get(keyOf(task)), s.leases.get(keyOf(task)))
+}
+
+// PlacementsOf returns a job's running tasks and leases.
+func (s *State) PlacementsOf(job ids.Job) []*Placement {
+	return slices.AppendSeq(slices.Collect(s.RunningOf(job, 0)), s.LeasesOf(job))
+}
+
+// RunningOf walks a job's running tasks, from an index on.
+func (s *State) RunningOf(job ids.Job, from ids.Index) iter.Seq[*Placement] {
+	return under(s.running, job, from)
+}
+
+// LeasesOf walks a job's leases in index order.
+func (s *State) LeasesOf(job ids.Job) iter.Seq[*Placement] { return under(s.leases, job, 0) }
+
+// LeasedJobs returns the jobs that have leases, in id order.
+func (s *State) LeasedJobs() (jobs []*Job) {
+	for next := ids.Job(0); ; {
+		lease := first(s.leases.from(pairOf(next, ids.Index(0)), nil))
+		if lease == nil {
+			return jobs
+		}
+		jobs, next = append(jobs, s.Job(lease.Task.Job)), lease.Task.Job+1
+	}
+}
+
+// LeaseCount returns how many leases are out.
+func (s *State) LeaseCount() int { return s.leases.len() }
+
+// PlacementsOn walks a node's placements that changed after a serial, in the order of their changes.
+func (s *State) PlacementsOn(node *Node, after ids.Serial) iter.Seq[*Placement] {
+	return under(s.onNode, node.Session, after+1)
+}
+
+// index enters a placement in the tables, or takes it out.
+func (s *State) index(p *Placement, present bool) {
+	s.placements.keep(present, p.Ticket, p)
+	s.onNode.keep(present, pairOf(s.Node(p.Node).Session, p.Version), p)
+	if p.Lease {
+		s.leases.keep(present, keyOf(p.Task), p)
+	} else {
+		s.running.keep(present, keyOf(p.Task), p)
+	}
+}
+
+// book enters a placement in the tables and in its job's, owner's and node's books, or takes it out.
+func (s *State) book(job *Job, p *Placement, present bool) {
+	s.index(p, present)
+	n, load := sign(present), s.editLoad(job.Owner)
+	load.RunningCPUs += n * job.Need.CPUs
+	if p.Lease {
+		job.Leased += uint32(n)
+		load.WaitingTasks += n
+		load.Leases += n
+		s.changeNode(p.Node, func(node *Node) { node.Leases += int(n) })
+		return
+	}
+	job.Running += uint32(n)
+	load.RunningTasks += n
+	load.UsedCPUs += n * job.Need.CPUs
+	s.changeNode(p.Node, func(node *Node) {
+		node.Running += int(n)
+		node.Used = node.Used.Add(job.Need.Times(n))
+		node.bookDraws(p.draws, n)
+	})
+}
+
+// start books a placement, which is not booked now, as running.
+func (s *State) start(job *Job, p Placement, at Time) {
+	p.Lease, p.Recalled, p.Since = false, false, at
+	p.draws = s.Node(p.Node).drawsFor(job)
+	s.book(job, &p, true)
+	s.markStarted(job, p.Task, at)
+}
+
+// nextVersion numbers a change that a node must hear of.
+func (s *State) nextVersion(node ids.Node) ids.Serial {
+	if s.changes != nil {
+		s.changes.Ordered[node] = true
+	}
+	return s.nextSerial()
+}
+
+func (s *State) amend(ticket ids.Serial, change func(*Placement)) {
+	p := *s.Placement(ticket)
+	s.index(&p, false)
+	p.Version = s.nextVersion(p.Node)
+	change(&p)
+	s.index(&p, true)
+}
+
+func (s *State) place(m *statepb.Placed) {
+	job, node := s.editJob(ids.Job(m.GetJob())), s.Node(ids.Node(m.GetNode())).Name
+	for _, index := range m.GetIndexes() {
+		task := ids.Task{Job: job.ID, Index: ids.Index(index)}
+		if len(s.takeWaiting(job, statepb.Standing_STANDING_QUEUED, ranges.One(task.Index))) == 0 {
+			panic(fmt.Sprintf("task %v is not in the queue", task))
+		}
+		ticket := s.nextVersion(node)
+		p := Placement{Ticket: ticket, Version: ticket, Task: task, Attempt: s.Tried(task).Attempts + 1, Node: node, Since: s.now(), Lease: true}
+		if m.GetLease() {
+			s.book(job, &p, true)
+			s.header.Counters.LeasesGiven++
+		} else {
+			s.start(job, p, s.now())
+		}
+	}
+	s.settleJob(job)
+}
+
+// unbook takes a placement off its node, and returns a copy of it.
+func (s *State) unbook(ticket uint64) (*Job, Placement) {
+	p := s.Placement(ids.Serial(ticket))
+	job := s.editJob(p.Task.Job)
+	s.book(job, p, false)
+	return job, *p
+}
+
+func (s *State) promote(ticket uint64) {
+	job, p := s.unbook(ticket)
+	p.Version = s.nextVersion(p.Node)
+	s.start(job, p, s.now())
+}
+
+// startLease also takes a lease that was promoted while its worker was starting it.
+func (s *State) startLease(m *statepb.LeaseStarted) {
+	job, p := s.unbook(m.GetTicket())
+	p.Prescheduled = true
+	s.countPrescheduled(job, p)
+	if p.Lease {
+		s.start(job, p, Time(m.GetAt()))
+	} else {
+		s.book(job, &p, true)
+	}
+}
+
+// countPrescheduled counts a task once, by its first attempt, so that the count never exceeds the job's tasks.
+func (s *State) countPrescheduled(job *Job, p Placement) {
+	s.header.Counters.LeasesStarted++
+	if p.Attempt == 1 {
+		job.Prescheduled++
+	}
+}
+
+func (s *State) returnPlacement(m *statepb.Returned) {
+	job, p := s.unbook(m.GetTicket())
+	switch {
+	case m.GetTimedOut():
+		s.header.Counters.LeasesTimedOut++
+		s.tried.set(keyOf(p.Task), s.Tried(p.Task).failedOn(p.Node))
+		s.changeNode(p.Node, func(n *Node) { n.LeasesTimedOut = true })
+	case p.Lease:
+		s.header.Counters.LeasesRecalled++
+	}
+	s.addTasks(job, TaskSpan{Span: ranges.One(p.Task.Index), Standing: statepb.Standing_STANDING_QUEUED})
+	s.settleJob(job)
+}
+
+func (t Tried) failedOn(node ids.Node) Tried {
+	if !slices.Contains(t.FailedOn, node) {
+		t.FailedOn = append(slices.Clip(t.FailedOn), node)
+	}
+	return t
+}
+
+func (s *State) signal(m *statepb.Signalled) {
+	s.amend(ids.Serial(m.GetTicket()), func(p *Placement) {
+		p.Signals = slices.Clip(p.Signals[max(len(p.Signals)-maxSignals+1, 0):])
+		p.Signals = append(p.Signals, &stokerv1.SignalOrder{Serial: uint64(p.Version), Signal: m.GetSignal()})
+	})
+}

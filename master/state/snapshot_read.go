@@ -1,0 +1,171 @@
+package state
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+	"unique"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/resource"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/master/state/statepb"
+)
+
+// maxItemBytes is above the largest job, and keeps a corrupt length from claiming all memory.
+const maxItemBytes = 256 << 20
+
+// ReadSnapshot reads and checks what WriteSnapshot wrote.
+func ReadSnapshot(r io.Reader) (s *State, err error) {
+	in := bufio.NewReaderSize(r, 1<<16)
+	var format uint32
+	if _, err := fmt.Fscanf(in, snapshotMagic+"%d\n", &format); err != nil {
+		return nil, errors.New("this is not a stoker snapshot or backup: its first line is wrong")
+	}
+	if err := checkFormat("snapshot or backup", format); err != nil {
+		return nil, err
+	}
+	const damaged = "the snapshot or backup is truncated or corrupt"
+	defer recoverAs(&err, damaged)
+	loader, sum := snapshotLoader{State: New()}, sha256.New()
+	for {
+		item, data, err := readItem(in)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", damaged, err)
+		}
+		if want, last := item.GetItem().(*statepb.Item_Checksum); last {
+			if _, err := in.Peek(1); err == nil || !bytes.Equal(want.Checksum, sum.Sum(nil)) {
+				return nil, errors.New(damaged + ": its checksum does not match")
+			}
+			return loader.State, nil
+		}
+		sum.Write(binary.AppendUvarint(nil, uint64(len(data))))
+		sum.Write(data)
+		loader.load(item)
+	}
+}
+
+func readItem(in *bufio.Reader) (*statepb.Item, []byte, error) {
+	size, err := binary.ReadUvarint(in)
+	if err != nil {
+		return nil, nil, err
+	}
+	if size > maxItemBytes {
+		return nil, nil, fmt.Errorf("an item claims %d bytes", size)
+	}
+	data, item := make([]byte, size), &statepb.Item{}
+	if _, err := io.ReadFull(in, data); err != nil {
+		return nil, nil, err
+	}
+	return item, data, proto.Unmarshal(data, item)
+}
+
+type snapshotLoader struct {
+	*State
+	environments []unique.Handle[string]
+}
+
+func (l *snapshotLoader) load(item *statepb.Item) {
+	switch i := item.GetItem().(type) {
+	case *statepb.Item_Header:
+		proto.Merge(l.header, i.Header)
+	case *statepb.Item_Grid:
+		l.saveGrid(i.Grid)
+	case *statepb.Item_User:
+		l.saveUser(i.User)
+	case *statepb.Item_Token:
+		l.saveToken(i.Token)
+	case *statepb.Item_Usage:
+		l.loadUsage(i.Usage)
+	case *statepb.Item_RecentRuns:
+		l.putRecentRuns(i.RecentRuns)
+	case *statepb.Item_Node:
+		l.loadNode(i.Node)
+	case *statepb.Item_Reservation:
+		l.putReservation(i.Reservation)
+	case *statepb.Item_Offer:
+		l.fileOffer(i.Offer, true)
+	case *statepb.Item_Environment:
+		l.environments = append(l.environments, unique.Make(string(i.Environment)))
+	case *statepb.Item_Job:
+		l.loadJob(i.Job)
+	case *statepb.Item_TaskSpan:
+		job := l.editJob(ids.Job(i.TaskSpan.GetJob()))
+		l.addTasks(job, TaskSpan{spanOf(i.TaskSpan.GetSpan()), i.TaskSpan.GetStanding(), i.TaskSpan.GetOutcome()})
+		l.requeue(job)
+	case *statepb.Item_Chunk:
+		l.chunks.set(pairOf(ids.Job(i.Chunk.GetJob()), i.Chunk.GetNumber()), chunkOf(i.Chunk))
+	case *statepb.Item_Tried:
+		tried := Tried{Attempts: i.Tried.GetAttempts(), Retries: i.Tried.GetRetries()}
+		for _, node := range i.Tried.GetFailedOn() {
+			tried.FailedOn = append(tried.FailedOn, ids.Node(node))
+		}
+		l.tried.set(pairOf(ids.Job(i.Tried.GetJob()), ids.Index(i.Tried.GetIndex())), tried)
+	case *statepb.Item_Placement:
+		l.loadPlacement(i.Placement)
+	case *statepb.Item_Receipt:
+		l.fileReceipt(i.Receipt, true)
+	case *statepb.Item_Event:
+		e := i.Event.GetEvent()
+		l.events.set(e.GetSequence(), Event{
+			Sequence: e.GetSequence(), At: TimeOf(e.GetAt().AsTime()), Owner: Owner{ids.Class(i.Event.GetClass()), ids.User(i.Event.GetUser())},
+			id: e.GetId(), job: e.GetJob(), offer: e.GetOffer(), reservation: e.GetReservation(),
+		})
+	default:
+		panic("it has a kind of item that this stoker does not know")
+	}
+}
+
+func chunkOf(m *statepb.Chunk) chunk {
+	return chunk{ids.Index(m.GetLowestIndex()), ids.Index(m.GetHighestIndex()), m.GetRecords()}
+}
+
+func (l *snapshotLoader) loadUsage(m *statepb.DayUsage) {
+	u := m.GetUsage()
+	l.addUsage(Owner{ids.Class(u.GetClass()), ids.User(u.GetUser())}, Time(m.GetDay())*Time(units.Day), Usage{
+		CPUSeconds: u.GetCpuSeconds(), Succeeded: u.GetSucceeded(), Failed: u.GetFailed(), Cancelled: u.GetCancelled(),
+		Started: u.GetStarted(), WaitSeconds: u.GetWaitSeconds(), MaxWaitSeconds: u.GetMaxWaitSeconds(),
+	})
+}
+
+func (l *snapshotLoader) loadNode(m *statepb.Node) {
+	l.registerNode(m.GetRegistration(), ids.Serial(m.GetSession()))
+	l.changeNode(ids.Node(m.GetRegistration().GetProfile().GetName()), func(n *Node) {
+		n.Presence, n.Since, n.Drained, n.Reason = m.GetPresence(), Time(m.GetSince()), m.GetDrained(), m.GetReason()
+		n.LeasesTimedOut, n.Faults = m.GetLeasesTimedOut(), int(m.GetFaults())
+	})
+}
+
+func (l *snapshotLoader) loadJob(m *statepb.Job) {
+	j := newJob(m.GetSubmission(), l.environments[m.GetEnvironment()], Time(m.GetSubmittedAt()))
+	j.Controls, j.AwaitsNamesakes = m.GetControls(), m.GetAwaitsNamesakes()
+	j.ReadyAt, j.StartedAt, j.EndedAt = Time(m.GetReadyAt()), Time(m.GetStartedAt()), Time(m.GetEndedAt())
+	j.Succeeded, j.Prescheduled, j.Failures = m.GetSucceeded(), m.GetPrescheduled(), m.GetFailures()
+	j.RunTime, j.CPUTime, j.TaskLength = time.Duration(m.GetRunTime()), time.Duration(m.GetCpuTime()), time.Duration(m.GetTaskLength())
+	j.PeakMemory, j.Records, j.tail = units.Bytes(m.GetPeakMemoryBytes()), m.GetRecords(), chunkOf(m.GetTail())
+	l.insertJob(j)
+	for _, position := range m.GetUnmet() {
+		l.addEdge(j, int(position))
+	}
+}
+
+func (l *snapshotLoader) loadPlacement(m *statepb.Placement) {
+	job := l.editJob(ids.Job(m.GetJob()))
+	p := &Placement{
+		Ticket: ids.Serial(m.GetTicket()), Version: ids.Serial(m.GetVersion()), Task: ids.Task{Job: job.ID, Index: ids.Index(m.GetIndex())},
+		Attempt: m.GetAttempt(), Node: l.Node(ids.Node(m.GetNode())).Name, Since: Time(m.GetSince()),
+		Lease: m.GetLease(), Prescheduled: m.GetPrescheduled(), Recalled: m.GetRecalled(), Stop: m.GetStop(), Signals: m.GetSignals(),
+	}
+	for _, d := range m.GetDraws() {
+		p.draws = append(p.draws, draw{ids.Reservation(d.GetReservation()), resource.From(d.GetAmount())})
+	}
+	l.book(job, p, true)
+	l.requeue(job)
+}

@@ -1,0 +1,182 @@
+// Package state is the cluster's replicated state, and the facts that change it.
+//
+// It keeps books and indexes, and decides nothing. What its methods return must not be changed, and after a change to
+// the state must be fetched again.
+package state
+
+import (
+	"slices"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// State is the whole cluster at one point in the log. Any number of goroutines may read one that nobody changes.
+type State struct {
+	header *statepb.Header
+	// generation marks the jobs, nodes and loads that this fork has copied, and so may change in place.
+	generation generation
+	changes    *Changes // nil except in a draft
+
+	jobs       table[ids.Job, *Job]
+	unfinished table[ids.Job, ids.Job]
+	finished   table[pair[Time, ids.Job], ids.Job]
+	namesakes  table[pair[string, ids.Job], ids.Job]
+	keys       table[Key, ids.Job]
+	edges      table[Edge, Edge]
+	queued     spanTable
+	gated      spanTable
+	unlucky    spanTable // failed or cancelled
+	tried      table[taskKey, Tried]
+	chunks     table[pair[ids.Job, uint64], chunk]
+
+	members  table[pair[string, ids.Job], ids.Job]
+	byAge    table[Rank, Rank]
+	byLength table[Rank, Rank]
+
+	nodes      table[ids.Node, *Node]
+	idle       table[pair[int64, ids.Node], ids.Node]
+	placements table[ids.Serial, *Placement]
+	onNode     table[pair[ids.Serial, ids.Serial], *Placement] // by session and version
+	running    table[taskKey, *Placement]
+	leases     table[taskKey, *Placement]
+
+	offers       table[ids.Job, *statepb.Offer]
+	openOffers   table[pair[Time, ids.Job], ids.Job]
+	endedOffers  table[pair[Time, ids.Job], ids.Job]
+	reservations table[ids.Reservation, *stokerv1.Reservation]
+	pending      table[ids.Reservation, ids.Reservation]
+	valid        table[pair[Time, ids.Reservation], ids.Reservation]
+	lapsed       table[pair[Time, ids.Reservation], ids.Reservation]
+
+	grids    []*statepb.Grid // by rank; replaced, never changed
+	userCaps table[ids.User, *stokerv1.User]
+	tokens   table[string, *statepb.Token] // by digest
+	loads    table[ownerKey, *Load]
+	usage    table[pair[int64, string], Usage]
+	recent   table[ownerKey, *statepb.RecentRuns]
+
+	receipts     table[Key, *statepb.Receipt]
+	receiptOrder table[pair[Time, Key], Key]
+	events       table[uint64, Event]
+
+	totals Totals
+}
+
+// Totals are sums over the whole cluster.
+type Totals struct {
+	OpenTasks       int64       // all the tasks of unfinished jobs
+	OpenBytes       units.Bytes // the size of their submissions
+	FinishedRecords int64       // the attempts of finished jobs
+	RestoredJobs    int64       // unfinished, and paused by a restore
+	OpenNodes       int
+}
+
+type (
+	generation uint64
+	taskKey    = pair[ids.Job, ids.Index]
+	ownerKey   = pair[ids.Class, ids.User]
+)
+
+func keyOf(task ids.Task) taskKey { return taskKey{task.Job, task.Index} }
+
+// forking serialises forks, since copying a tree also writes to the original.
+var forking struct {
+	sync.Mutex
+	last generation
+}
+
+// New returns the state of a cluster in which nothing has happened.
+func New() *State {
+	empty := State{
+		header:       &statepb.Header{Counters: &stokerv1.Counters{}},
+		jobs:         orderedTable[ids.Job, *Job](),
+		unfinished:   orderedTable[ids.Job, ids.Job](),
+		finished:     pairTable[Time, ids.Job, ids.Job](),
+		namesakes:    pairTable[string, ids.Job, ids.Job](),
+		keys:         orderedTable[Key, ids.Job](),
+		edges:        newTable[Edge, Edge](Edge.less),
+		queued:       newSpanTable(),
+		gated:        newSpanTable(),
+		unlucky:      newSpanTable(),
+		tried:        pairTable[ids.Job, ids.Index, Tried](),
+		chunks:       pairTable[ids.Job, uint64, chunk](),
+		members:      pairTable[string, ids.Job, ids.Job](),
+		byAge:        newTable[Rank, Rank](Rank.Before),
+		byLength:     newTable[Rank, Rank](Rank.Before),
+		nodes:        orderedTable[ids.Node, *Node](),
+		idle:         pairTable[int64, ids.Node, ids.Node](),
+		placements:   orderedTable[ids.Serial, *Placement](),
+		onNode:       pairTable[ids.Serial, ids.Serial, *Placement](),
+		running:      pairTable[ids.Job, ids.Index, *Placement](),
+		leases:       pairTable[ids.Job, ids.Index, *Placement](),
+		offers:       orderedTable[ids.Job, *statepb.Offer](),
+		openOffers:   pairTable[Time, ids.Job, ids.Job](),
+		endedOffers:  pairTable[Time, ids.Job, ids.Job](),
+		reservations: orderedTable[ids.Reservation, *stokerv1.Reservation](),
+		pending:      orderedTable[ids.Reservation, ids.Reservation](),
+		valid:        pairTable[Time, ids.Reservation, ids.Reservation](),
+		lapsed:       pairTable[Time, ids.Reservation, ids.Reservation](),
+		userCaps:     orderedTable[ids.User, *stokerv1.User](),
+		tokens:       orderedTable[string, *statepb.Token](),
+		loads:        pairTable[ids.Class, ids.User, *Load](),
+		usage:        pairTable[int64, string, Usage](),
+		recent:       pairTable[ids.Class, ids.User, *statepb.RecentRuns](),
+		receipts:     orderedTable[Key, *statepb.Receipt](),
+		receiptOrder: pairTable[Time, Key, Key](),
+		events:       orderedTable[uint64, Event](),
+	}
+	return empty.Fork() // for a generation of its own
+}
+
+// Fork returns a copy, at a cost that does not depend on the state's size.
+func (s *State) Fork() *State {
+	forking.Lock()
+	defer forking.Unlock()
+	f := *s
+	f.header, f.changes = proto.CloneOf(s.header), nil
+	forking.last += 2
+	s.generation, f.generation = forking.last-1, forking.last
+	for _, t := range []forker{
+		&f.jobs, &f.unfinished, &f.finished, &f.namesakes, &f.keys, &f.edges, &f.queued, &f.gated, &f.unlucky, &f.tried,
+		&f.chunks, &f.members, &f.byAge, &f.byLength, &f.nodes, &f.idle, &f.placements, &f.onNode, &f.running, &f.leases,
+		&f.offers, &f.openOffers, &f.endedOffers, &f.reservations, &f.pending, &f.valid, &f.lapsed, &f.userCaps,
+		&f.tokens, &f.loads, &f.usage, &f.recent, &f.receipts, &f.receiptOrder, &f.events,
+	} {
+		t.fork()
+	}
+	return &f
+}
+
+// ClusterID is empty until the first leader names the cluster.
+func (s *State) ClusterID() string { return s.header.GetClusterId() }
+
+// IsCluster reports whether id is this cluster's, or that of one whose backup it restored.
+func (s *State) IsCluster(id string) bool {
+	return id == s.ClusterID() || slices.Contains(s.header.GetFormerIds(), id)
+}
+
+// Serial is the last serial issued.
+func (s *State) Serial() ids.Serial { return ids.Serial(s.header.GetSerial()) }
+
+// HandedOver reports whether another master has had its try at the nodes that are now silent.
+func (s *State) HandedOver() bool { return s.header.GetHandedOver() }
+
+// Counters are totals over the cluster's life.
+func (s *State) Counters() *stokerv1.Counters { return s.header.GetCounters() }
+
+// Totals are sums over the cluster as it is now.
+func (s *State) Totals() Totals { return s.totals }
+
+// now is the time of the entry being applied.
+func (s *State) now() Time { return Time(s.header.GetAt()) }
+
+func (s *State) nextSerial() ids.Serial {
+	s.header.Serial++
+	return s.Serial()
+}

@@ -1,0 +1,112 @@
+package state
+
+import (
+	"cmp"
+	"iter"
+
+	"github.com/tidwall/btree"
+)
+
+// table is an ordered copy-on-write map. It must not be changed while it is being walked.
+type table[K, V any] struct{ tree *btree.BTreeG[row[K, V]] }
+
+type row[K, V any] struct {
+	key   K
+	value V
+}
+
+func newTable[K, V any](less func(a, b K) bool) table[K, V] {
+	// A turn copies each tree node that it touches, so nodes are kept small.
+	options := btree.Options{NoLocks: true, Degree: 12}
+	return table[K, V]{btree.NewBTreeGOptions(func(a, b row[K, V]) bool { return less(a.key, b.key) }, options)}
+}
+
+// forker is any table.
+type forker interface{ fork() }
+
+func (t *table[K, V]) fork()             { t.tree = t.tree.Copy() }
+func (t table[K, V]) len() int           { return t.tree.Len() }
+func (t table[K, V]) set(key K, value V) { t.tree.Set(row[K, V]{key, value}) }
+func (t table[K, V]) delete(key K)       { t.tree.Delete(row[K, V]{key: key}) }
+
+// get returns the zero value for a key that is absent.
+func (t table[K, V]) get(key K) V {
+	found, _ := t.tree.Get(row[K, V]{key: key})
+	return found.value
+}
+
+// deleteRange deletes from low up to, but not including, high.
+func (t table[K, V]) deleteRange(low, high K) {
+	var doomed []K
+	t.tree.Ascend(row[K, V]{key: low}, func(r row[K, V]) bool {
+		within := t.tree.Less(r, row[K, V]{key: high})
+		if within {
+			doomed = append(doomed, r.key)
+		}
+		return within
+	})
+	for _, key := range doomed {
+		t.delete(key)
+	}
+}
+
+// keep sets or deletes.
+func (t table[K, V]) keep(wanted bool, key K, value V) {
+	if wanted {
+		t.set(key, value)
+	} else {
+		t.delete(key)
+	}
+}
+
+func (t table[K, V]) all() iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) { t.tree.Scan(func(r row[K, V]) bool { return yield(r.key, r.value) }) }
+}
+
+func (t table[K, V]) values() iter.Seq[V] {
+	return func(yield func(V) bool) { t.tree.Scan(func(r row[K, V]) bool { return yield(r.value) }) }
+}
+
+// from walks upwards from key, for as long as keys are within.
+func (t table[K, V]) from(key K, within func(K) bool) iter.Seq[V] {
+	return func(yield func(V) bool) {
+		t.tree.Ascend(row[K, V]{key: key}, func(r row[K, V]) bool { return (within == nil || within(r.key)) && yield(r.value) })
+	}
+}
+
+func (t table[K, V]) downFrom(key K) iter.Seq[V] {
+	return func(yield func(V) bool) {
+		t.tree.Descend(row[K, V]{key: key}, func(r row[K, V]) bool { return yield(r.value) })
+	}
+}
+
+// first returns the zero value if there is none.
+func first[V any](values iter.Seq[V]) (value V) {
+	for value = range values {
+		break
+	}
+	return value
+}
+
+// pair is a key of two parts, ordered by the major one first.
+type pair[A, B cmp.Ordered] struct {
+	major A
+	minor B
+}
+
+func pairOf[A, B cmp.Ordered](major A, minor B) pair[A, B] { return pair[A, B]{major, minor} }
+
+func pairTable[A, B cmp.Ordered, V any]() table[pair[A, B], V] {
+	return newTable[pair[A, B], V](func(a, b pair[A, B]) bool {
+		return a.major < b.major || a.major == b.major && a.minor < b.minor
+	})
+}
+
+func orderedTable[K cmp.Ordered, V any]() table[K, V] {
+	return newTable[K, V](func(a, b K) bool { return a < b })
+}
+
+// under walks the rows that share a major key, from a minor key on.
+func under[A, B cmp.Ordered, V any](t table[pair[A, B], V], major A, from B) iter.Seq[V] {
+	return t.from(pair[A, B]{major, from}, func(key pair[A, B]) bool { return key.major == major })
+}

@@ -1,0 +1,94 @@
+package state
+
+import (
+	"iter"
+	"time"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// recentRuns is how many of an owner's ended jobs are kept for predicting run times.
+const recentRuns = 32
+
+// Usage is one owner's totals. They outlive the history.
+type Usage struct {
+	Owner                                 Owner
+	CPUSeconds                            float64
+	Succeeded, Failed, Cancelled, Started uint64
+	WaitSeconds, MaxWaitSeconds           float64
+
+	day int64
+}
+
+// Plus returns the totals of both.
+func (u Usage) Plus(other Usage) Usage {
+	u.CPUSeconds += other.CPUSeconds
+	u.Succeeded += other.Succeeded
+	u.Failed += other.Failed
+	u.Cancelled += other.Cancelled
+	u.Started += other.Started
+	u.WaitSeconds += other.WaitSeconds
+	u.MaxWaitSeconds = max(u.MaxWaitSeconds, other.MaxWaitSeconds)
+	return u
+}
+
+// Message returns the API's form.
+func (u Usage) Message() *stokerv1.Usage {
+	return &stokerv1.Usage{
+		User: string(u.Owner.User), Class: string(u.Owner.Class), CpuSeconds: u.CPUSeconds,
+		Succeeded: u.Succeeded, Failed: u.Failed, Cancelled: u.Cancelled,
+		Started: u.Started, WaitSeconds: u.WaitSeconds, MaxWaitSeconds: u.MaxWaitSeconds,
+	}
+}
+
+func dayOf(t Time) int64 { return int64(t) / int64(units.Day) }
+
+// Usage walks each owner's totals for each day that the period touches.
+func (s *State) Usage(from, to Time) iter.Seq[Usage] {
+	return s.usage.from(pairOf(dayOf(from), ""), func(key pair[int64, string]) bool { return key.major <= dayOf(to) })
+}
+
+func (s *State) addUsage(owner Owner, at Time, more Usage) {
+	key := pairOf(dayOf(at), string(owner.Class)+" "+string(owner.User))
+	more.Owner, more.day = owner, key.major
+	s.usage.set(key, more.Plus(s.usage.get(key)))
+}
+
+func (s *State) chargeAttempt(job *Job, record *statepb.Record) {
+	start := Time(record.GetStartedAt())
+	end := start.Add(time.Duration(record.GetRan()))
+	var used Usage
+	if record.GetNumber() == 1 {
+		wait := start.Since(job.SubmittedAt).Seconds()
+		used = Usage{Started: 1, WaitSeconds: wait, MaxWaitSeconds: wait}
+	}
+	for ; dayOf(start) < dayOf(end); start = Time(dayOf(start)+1) * Time(units.Day) {
+		untilMidnight := units.Day - time.Duration(start)%units.Day
+		s.addUsage(job.Owner, start, Usage{CPUSeconds: untilMidnight.Seconds() * float64(job.Need.CPUs)})
+	}
+	used.CPUSeconds = end.Since(start).Seconds() * float64(job.Need.CPUs)
+	s.addUsage(job.Owner, end, used)
+}
+
+// RecentRuns returns an owner's last few jobs that ran, the latest first.
+func (s *State) RecentRuns(owner Owner) []*statepb.Run {
+	return s.recent.get(pairOf(owner.Class, owner.User)).GetRuns()
+}
+
+func (s *State) rememberRun(job *Job) {
+	if job.TaskLength == 0 {
+		return
+	}
+	earlier := s.RecentRuns(job.Owner)
+	runs := []*statepb.Run{{TimeLimit: int64(job.TimeLimit()), Cpus: job.Need.CPUs, Ran: int64(job.TaskLength)}}
+	s.putRecentRuns(&statepb.RecentRuns{
+		Class: string(job.Owner.Class), User: string(job.Owner.User), Runs: append(runs, earlier[:min(len(earlier), recentRuns-1)]...),
+	})
+}
+
+func (s *State) putRecentRuns(m *statepb.RecentRuns) {
+	s.recent.set(pairOf(ids.Class(m.GetClass()), ids.User(m.GetUser())), m)
+}
