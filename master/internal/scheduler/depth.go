@@ -1,0 +1,67 @@
+package scheduler
+
+import (
+	"time"
+
+	"github.com/stoker/stoker/common/resource"
+	"github.com/stoker/stoker/master/state"
+)
+
+const (
+	// maxAutoDepth bounds the size of one reply.
+	maxAutoDepth = 4096
+	// With early heartbeats a worker asks for more when half its leases are gone, so leases need cover only this part
+	// of an interval for one heartbeat to carry many tasks.
+	earlyHorizonDivisor = 4
+)
+
+// autoDepth returns how many of the job's leases keep the slots that are about to come free busy until the next reply.
+func (v *view) autoDepth(job *state.Job, node *state.Node, freeing resource.Set, share int) int {
+	if node.LeasesTimedOut {
+		return 0
+	}
+	slots := int(freeing.Holds(job.Need))
+	if job.TaskLength == 0 {
+		return slots
+	}
+	horizon := v.settings.Heartbeat.Interval.Duration
+	if v.settings.Heartbeat.Early {
+		horizon /= earlyHorizonDivisor
+	}
+	perSlot := int(min((horizon+job.TaskLength-1)/job.TaskLength, maxAutoDepth))
+	// When the share is what limits leases, the first node to beat must not take all of it.
+	nodes := v.Totals().OpenNodes
+	fair := (share + nodes - 1) / nodes
+	return min(slots*perSlot, max(slots, fair), maxAutoDepth)
+}
+
+// freeingSoon returns what the node's running tasks should give up before a lease would time out.
+func (v *view) freeingSoon(node *state.Node) (freeing resource.Set) {
+	timeout := v.settings.LeaseTimeout()
+	var job *state.Job
+	for p := range v.PlacementsOn(node, 0) {
+		if p.Lease {
+			continue
+		}
+		if job == nil || job.ID != p.Task.Job {
+			job = v.Job(p.Task.Job)
+		}
+		// Half the timeout leaves room for the estimate to be wrong.
+		if timeLeft(job, v.now.Since(p.Since)) < timeout/2 {
+			freeing = freeing.Add(job.Need)
+		}
+	}
+	return freeing
+}
+
+// timeLeft expects a task to last its job's measured length or, failing that, as long again as it has run.
+func timeLeft(job *state.Job, ran time.Duration) time.Duration {
+	left := ran
+	if job.TaskLength > 0 {
+		left = (job.TaskLength - ran).Abs()
+	}
+	if job.TimeLimit() > 0 {
+		left = min(left, job.TimeLimit()-ran)
+	}
+	return left
+}

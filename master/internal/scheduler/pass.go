@@ -1,0 +1,116 @@
+// Package scheduler decides what runs where. It is pure: state and time go in, and facts come out on a draft.
+package scheduler
+
+import (
+	"cmp"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/config"
+	"github.com/stoker/stoker/master/state"
+	"github.com/stoker/stoker/master/state/statepb"
+)
+
+// Bid is an offer or an immediate job: it gets all the capacity that it can use now, or none.
+type Bid struct {
+	Job *state.Job
+	// Decide records the outcome on the draft. With no holds the bid is busy.
+	Decide func(holds []*statepb.Hold)
+}
+
+// pass is one walk over the queue.
+type pass struct {
+	view
+	draft *state.Draft
+}
+
+func newPass(draft *state.Draft, settings *config.Settings) *pass {
+	return &pass{view: newView(draft.State, settings, draft.Now), draft: draft}
+}
+
+// Assign gives out idle capacity: to reservations, and then class by class (R4, Q1, Q2).
+func Assign(draft *state.Draft, settings *config.Settings, bids []Bid) {
+	grantReservations(draft)
+	p := newPass(draft, settings)
+	for _, class := range p.classes {
+		p.promoteLeases(class)
+		p.guardOldest(class)
+		p.startWhatFits(class)
+		p.recallForIdleNodes(class)
+		for _, bid := range bids {
+			if bid.Job.Owner.Class == class {
+				bid.Decide(p.findHolds(bid.Job))
+			}
+		}
+	}
+}
+
+// guardOldest starts the oldest jobs, and gives the first that is short of capacity its earmark (Q8).
+func (p *pass) guardOldest(class ids.Class) {
+	for job := range p.Queue(class, state.ByAge) {
+		if !p.overdue(job) && p.ordering == state.ByLength {
+			return
+		}
+		if job = p.start(job); p.short(job) {
+			p.guard(job)
+			return
+		}
+	}
+}
+
+// startWhatFits walks the queue in order, and skips what does not fit (Q6, Q7).
+func (p *pass) startWhatFits(class ids.Class) {
+	for job := range p.Queue(class, p.ordering) {
+		if p.MostIdleCPUs() == 0 {
+			return
+		}
+		p.start(job)
+	}
+}
+
+// start places as many of a job's tasks as fit, and returns the job as it then is.
+func (p *pass) start(job *state.Job) *state.Job {
+	for node, tasks := range p.fits(job, min(job.Startable(), p.allowance(job))) {
+		p.draft.Place(job.ID, NextQueued(p.State, job.ID, tasks, nil), node.Name, false)
+		p.spend(job, node, tasks)
+	}
+	return p.Job(job.ID)
+}
+
+func (p *pass) findHolds(job *state.Job) (holds []*statepb.Hold) {
+	wanted := int(min(job.Total, cmp.Or(job.Controls.GetMaxRunning(), job.Total)))
+	if p.allowance(job) < wanted {
+		return nil
+	}
+	missing := wanted
+	for node, tasks := range p.fits(job, wanted) {
+		holds, missing = append(holds, &statepb.Hold{Node: string(node.Name), Tasks: uint32(tasks)}), missing-tasks
+	}
+	if missing > 0 {
+		return nil
+	}
+	for _, hold := range holds {
+		p.spend(job, p.Node(ids.Node(hold.GetNode())), int(hold.GetTasks()))
+	}
+	return holds
+}
+
+// maxSkipped bounds the search for tasks that have not failed on a node.
+const maxSkipped = 1024
+
+// NextQueued returns up to n of a job's queued tasks, lowest first, leaving out those that skip names.
+func NextQueued(s *state.State, job ids.Job, n int, skip func(ids.Index) bool) (indexes []ids.Index) {
+	skipped := 0
+	for span := range s.QueuedSpans(job) {
+		for index := range span.All() {
+			switch {
+			case len(indexes) >= n || skipped == maxSkipped:
+				return indexes
+			case skip != nil && skip(index):
+				skipped++
+			default:
+				indexes = append(indexes, index)
+			}
+		}
+	}
+	return indexes
+}
