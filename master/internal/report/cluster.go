@@ -1,0 +1,85 @@
+package report
+
+import (
+	"cmp"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/resource"
+	"github.com/stoker/stoker/master/state"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+const nodesPerPage = 1000
+
+// GetStatus sums up the cluster. A gateway sees only its own class.
+func (v View) GetStatus(*stokerv1.GetStatusRequest) (*stokerv1.GetStatusResponse, error) {
+	var capacity, used, held, reserved resource.Set
+	for node := range v.State.Nodes("") {
+		if !node.Gone() {
+			capacity, used, held = capacity.Add(node.Capacity), used.Add(node.Used), held.Add(node.Held)
+			reserved = reserved.Add(node.Reserved.Min(node.Idle()))
+		}
+	}
+	response := &stokerv1.GetStatusResponse{
+		ClusterId: v.State.ClusterID(), Nodes: uint32(v.State.NodeCount()), ReadyNodes: uint32(v.State.Totals().OpenNodes),
+		Capacity: state.ResourcesMessage(capacity), Used: state.ResourcesMessage(used), Held: state.ResourcesMessage(held), Reserved: state.ResourcesMessage(reserved),
+		Counters: v.State.Counters(), RestoredJobs: uint32(v.State.Totals().RestoredJobs),
+		User: string(v.Caller.User), Class: string(v.Caller.Class), Administrator: v.Caller.Administrator,
+	}
+	for _, class := range v.State.Classes() {
+		if v.Caller.Sees(state.Owner{Class: class}) {
+			response.Classes = append(response.Classes, v.classStatus(class))
+		}
+	}
+	return response, nil
+}
+
+func (v View) classStatus(class ids.Class) *stokerv1.ClassStatus {
+	m := &stokerv1.ClassStatus{Class: string(class)}
+	for load := range v.State.Loads(class) {
+		m.UnfinishedJobs += uint32(load.Jobs)
+		m.WaitingTasks += uint64(load.WaitingTasks)
+		m.RunningTasks += uint64(load.RunningTasks)
+		m.RunningCpus += load.UsedCPUs
+	}
+	var oldest state.Time
+	for job := range v.State.Queue(class, state.ByAge) {
+		oldest = min(cmp.Or(oldest, job.SubmittedAt), job.SubmittedAt)
+	}
+	m.OldestWaiting = oldest.Message()
+	return m
+}
+
+// ListNodes returns one page of nodes. A page is named by its first node.
+func (v View) ListNodes(req *stokerv1.ListNodesRequest) (*stokerv1.ListNodesResponse, error) {
+	response := &stokerv1.ListNodesResponse{}
+	for node := range v.State.Nodes(ids.Node(req.GetPage())) {
+		if len(response.GetNodes()) == nodesPerPage {
+			response.NextPage = string(node.Name)
+			break
+		}
+		response.Nodes = append(response.Nodes, &stokerv1.Node{
+			Profile: node.Profile, State: nodeState(node), Reason: node.Reason, Since: node.Since.Message(),
+			Used: state.ResourcesMessage(node.Used), Held: state.ResourcesMessage(node.Held), Reserved: state.ResourcesMessage(node.Reserved.Min(node.Idle())),
+			Running: uint32(node.Running), Leases: uint32(node.Leases),
+		})
+	}
+	return response, nil
+}
+
+func nodeState(node *state.Node) stokerv1.NodeState {
+	switch {
+	case node.Presence == statepb.Presence_PRESENCE_SILENT:
+		return stokerv1.NodeState_NODE_STATE_SILENT
+	case node.Presence == statepb.Presence_PRESENCE_LOST:
+		return stokerv1.NodeState_NODE_STATE_LOST
+	case node.Presence == statepb.Presence_PRESENCE_STOPPED:
+		return stokerv1.NodeState_NODE_STATE_STOPPED
+	case node.Open():
+		return stokerv1.NodeState_NODE_STATE_READY
+	case node.Running+node.Leases > 0 || !node.Drained:
+		return stokerv1.NodeState_NODE_STATE_DRAINING
+	}
+	return stokerv1.NodeState_NODE_STATE_DRAINED
+}

@@ -1,0 +1,145 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/master/internal/scheduler"
+	"github.com/stoker/stoker/master/state"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// Explain says why a job or a task waits, or what ended it.
+func (v View) Explain(req *stokerv1.ExplainRequest) (*stokerv1.ExplainResponse, error) {
+	job, err := VisibleJob(v.State, v.Caller, req.GetJob())
+	if err != nil {
+		return nil, err
+	}
+	e := &explanation{View: v, job: job, survey: v.survey(), response: &stokerv1.ExplainResponse{}}
+	switch {
+	case req.Index != nil:
+		if _, err := Selected(job, &stokerv1.Selection{Indexes: []*stokerv1.IndexSpan{{First: req.GetIndex(), Last: req.GetIndex()}}}); err != nil {
+			return nil, err
+		}
+		e.task(ids.Task{Job: job.ID, Index: ids.Index(req.GetIndex())})
+	case job.Total == 1:
+		e.task(ids.Task{Job: job.ID, Index: job.Indexes[0].First})
+	default:
+		e.array()
+	}
+	return e.response, nil
+}
+
+// explanation puts the scheduler's reasons into sentences.
+type explanation struct {
+	View
+	job      *state.Job
+	survey   *scheduler.Survey
+	response *stokerv1.ExplainResponse
+}
+
+func (e *explanation) say(format string, args ...any) {
+	e.response.Sentences = append(e.response.Sentences, fmt.Sprintf(format, args...))
+}
+
+func (e *explanation) array() {
+	job := e.job
+	var counts []string
+	for _, count := range []struct {
+		n    uint32
+		what string
+	}{{job.Waiting(), "waiting"}, {job.Running, "running"}, {job.Succeeded, "succeeded"}, {job.Failed, "failed"}, {job.Cancelled, "cancelled"}} {
+		if count.n > 0 {
+			counts = append(counts, fmt.Sprintf("%d %s", count.n, count.what))
+		}
+	}
+	e.say("Job %d %s. Its %d tasks: %s.", job.ID, stateWords[job.State()], job.Total, strings.Join(counts, ", "))
+	if job.Waiting() > 0 {
+		queued := job.Queued
+		e.waiting(e.survey.Obstacle(job), func(s *state.State) bool { return s.Job(job.ID).Queued < queued+job.Leased })
+	}
+	for _, group := range job.Failures {
+		example := ids.Task{Job: job.ID, Index: ids.Index(group.GetIndexes()[0])}
+		e.say("%s, such as %v: %s.", english.Plural(int(group.GetCount()), "task", ""), example, describe(e.outcome(job, group.GetOutcome())))
+	}
+	if len(job.Failures) > 0 {
+		e.say("Ask about one task, as in \"stoker why %d_%d\", to see each of its attempts.", job.ID, job.Failures[0].GetIndexes()[0])
+	}
+}
+
+var stateWords = map[stokerv1.State]string{
+	stokerv1.State_STATE_WAITING: "is waiting", stokerv1.State_STATE_RUNNING: "is running", stokerv1.State_STATE_SUCCEEDED: "succeeded",
+	stokerv1.State_STATE_FAILED: "failed", stokerv1.State_STATE_CANCELLED: "was cancelled",
+}
+
+func (e *explanation) task(id ids.Task) {
+	task, subject := e.tasks(e.job, []ids.Index{id.Index})[0], fmt.Sprintf("Task %v", id)
+	if !e.job.Array {
+		subject = fmt.Sprintf("Job %d", id.Job)
+	}
+	if outcome := e.State.Standing(id).Outcome; outcome != nil && (outcome.GetDetail() != "" || outcome.GetCause() != stokerv1.Cause_CAUSE_CANCELLED) {
+		e.say("%s %s while it waited: %s.", subject, stateWords[task.GetState()], strings.TrimPrefix(describe(task.GetOutcome()), "cancelled: "))
+	} else {
+		e.say("%s %s.", subject, stateWords[task.GetState()])
+	}
+	switch standing := e.State.Standing(id).Standing; {
+	case task.GetLeasedTo() != "":
+		e.response.Reason = shortReason(e.job, scheduler.Leased)
+		e.say("It is leased to %s, and starts there as soon as a task ends.", task.GetLeasedTo())
+	case standing == statepb.Standing_STANDING_GATED && !e.job.Blocked():
+		e.waiting(scheduler.MatchingTask, nil)
+	case task.GetState() == stokerv1.State_STATE_WAITING:
+		e.waiting(e.survey.Obstacle(e.job), func(s *state.State) bool { return s.TaskState(id) != stokerv1.State_STATE_WAITING })
+	}
+	for _, attempt := range task.GetAttempts() {
+		e.attempt(attempt)
+	}
+	if p := e.State.PlacementOf(id); p != nil && p.Stop != statepb.Stop_STOP_UNSPECIFIED {
+		e.say("Its worker has been told to stop it.")
+	}
+}
+
+func (e *explanation) attempt(a *stokerv1.Attempt) {
+	started := a.GetStartedAt().AsTime()
+	if a.GetEndedAt() != nil {
+		e.say("Attempt %d on %s ended after %s: %s.", a.GetNumber(), a.GetNode(), units.About(a.GetEndedAt().AsTime().Sub(started)), describe(a.GetOutcome()))
+		return
+	}
+	e.say("Attempt %d has run on %s for %s.", a.GetNumber(), a.GetNode(), units.About(e.Now.Sub(started)))
+	if node := e.State.Node(ids.Node(a.GetNode())); node.Presence == statepb.Presence_PRESENCE_SILENT {
+		e.say("That node has fallen silent. If it stays so for %v, the attempt is lost.", e.Settings.Worker.LostAfter)
+	}
+}
+
+func describe(outcome *stokerv1.Outcome) string {
+	var text string
+	switch outcome.GetCause() {
+	case stokerv1.Cause_CAUSE_EXITED:
+		text = fmt.Sprintf("exit code %d", outcome.GetExitCode())
+	case stokerv1.Cause_CAUSE_SIGNALED:
+		text = fmt.Sprintf("killed by signal %d (%v)", outcome.GetSignal(), syscall.Signal(outcome.GetSignal()))
+	default:
+		text = causeWords[outcome.GetCause()]
+	}
+	if outcome.GetDetail() != "" {
+		text += ": " + outcome.GetDetail()
+	}
+	return text
+}
+
+var causeWords = map[stokerv1.Cause]string{
+	stokerv1.Cause_CAUSE_TIME_LIMIT:    "stopped at its time limit",
+	stokerv1.Cause_CAUSE_MEMORY_LIMIT:  "killed for passing its memory limit",
+	stokerv1.Cause_CAUSE_CANCELLED:     "cancelled",
+	stokerv1.Cause_CAUSE_LAUNCH_FAILED: "could not start",
+	stokerv1.Cause_CAUSE_NODE_FAULT:    "the node could not start it",
+	stokerv1.Cause_CAUSE_LOST:          "lost",
+	stokerv1.Cause_CAUSE_REQUEUED:      "requeued",
+	stokerv1.Cause_CAUSE_DEPENDENCY:    "a dependency can never be met",
+}

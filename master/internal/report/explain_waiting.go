@@ -1,0 +1,204 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/resource"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/master/internal/scheduler"
+	"github.com/stoker/stoker/master/state"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// maxNamed is how many nodes or jobs one sentence names.
+const maxNamed = 3
+
+var shortReasons = map[scheduler.Obstacle]string{
+	scheduler.Paused: "paused", scheduler.Dependency: "dependency", scheduler.Namesake: "singleton", scheduler.MatchingTask: "dependency",
+	scheduler.Leased: "leased", scheduler.MaxRunning: "max-running", scheduler.Cap: "cap on CPUs", scheduler.Unsuitable: "no node suits",
+	scheduler.NodeOut: "no node in service", scheduler.AwaitingData: "data locality", scheduler.Busy: "nodes busy", scheduler.Held: "capacity held",
+	scheduler.Reserved: "capacity reserved", scheduler.AwaitedByReservation: "pending reservation", scheduler.Earmarked: "capacity earmarked",
+	scheduler.None: "starting",
+}
+
+func shortReason(job *state.Job, obstacle scheduler.Obstacle) string {
+	if obstacle == scheduler.Paused && job.Controls.GetRestored() {
+		return "paused by a restore"
+	}
+	return shortReasons[obstacle]
+}
+
+// waiting explains the job's main obstacle. started says when the work in question has started, for a forecast.
+func (e *explanation) waiting(obstacle scheduler.Obstacle, started func(*state.State) bool) {
+	job := e.job
+	e.response.Reason = shortReason(job, obstacle)
+	switch obstacle {
+	case scheduler.Paused:
+		if job.Controls.GetRestored() {
+			e.say("A restore paused it, and it waits until an administrator lets it go on.")
+		} else {
+			e.say("It is paused: \"stoker unpause %d\" lets it go on.", job.ID)
+		}
+		return
+	case scheduler.Dependency, scheduler.MatchingTask:
+		e.dependencies(obstacle == scheduler.MatchingTask)
+		return
+	case scheduler.Namesake:
+		e.say("It is a singleton, and waits for job %d, which has the same name, to end.", e.State.FirstNamesake(job).ID)
+		return
+	case scheduler.Leased:
+		e.say("Its waiting tasks are leased to nodes, and start there as slots come free.")
+		return
+	case scheduler.MaxRunning:
+		e.say("It may have only %s running or leased at once: \"stoker update %d --max-running N\" changes that.",
+			english.Plural(int(job.Controls.GetMaxRunning()), "task", ""), job.ID)
+	case scheduler.Cap:
+		e.say("A task needs %v, and %v has %d of its cap of %d running CPUs, leases and holds included.",
+			resource.Set{CPUs: job.Need.CPUs}, job.Owner, e.State.Load(job.Owner).RunningCPUs, e.State.Caps(job.Owner).GetRunningCpus())
+	default:
+		e.nodes()
+		e.rank()
+	}
+	now := state.TimeOf(e.Now)
+	if at := scheduler.Forecast(e.State, e.Settings, now, started); at != 0 {
+		e.response.ExpectedStart = at.Message()
+		e.say("Expected start: in %s, if tasks use their whole time limits and no higher-ranked work arrives.", units.About(at.Since(now)))
+	}
+}
+
+func (e *explanation) dependencies(matching bool) {
+	var awaited []string
+	for position, d := range e.job.Spec.GetDependencies() {
+		edge := state.EdgeOf(e.job, position)
+		if !e.State.Unsettled(edge) || (edge.Trigger == state.TriggerMatching) != matching {
+			continue
+		}
+		what := fmt.Sprintf("job %d", d.GetJob())
+		if d.Index != nil {
+			what = fmt.Sprintf("task %d_%d", d.GetJob(), d.GetIndex())
+		}
+		awaited = append(awaited, fmt.Sprintf(dependencyWords[d.GetKind()], what))
+	}
+	conjunction := "and"
+	if e.job.Spec.GetAnyDependency() {
+		conjunction = "or"
+	}
+	e.say("It waits for %s.", some(awaited, conjunction))
+}
+
+var dependencyWords = map[stokerv1.DependencyKind]string{
+	stokerv1.DependencyKind_DEPENDENCY_KIND_SUCCEEDED:      "%s to succeed",
+	stokerv1.DependencyKind_DEPENDENCY_KIND_FAILED:         "%s to fail",
+	stokerv1.DependencyKind_DEPENDENCY_KIND_ENDED:          "%s to end",
+	stokerv1.DependencyKind_DEPENDENCY_KIND_STARTED:        "%s to start",
+	stokerv1.DependencyKind_DEPENDENCY_KIND_MATCHING_INDEX: "the task of the same index in %s to succeed",
+}
+
+// some names the first few of a list.
+func some(names []string, conjunction string) string {
+	if len(names) > maxNamed+1 {
+		names = append(names[:maxNamed:maxNamed], fmt.Sprintf("%d more", len(names)-maxNamed))
+	}
+	return english.WordSeries(names, conjunction)
+}
+
+// nodes gives one sentence to each set of nodes that have the same thing in the way, the most particular first.
+func (e *explanation) nodes() {
+	findings := e.survey.Findings(e.job)
+	if len(findings) == 0 {
+		e.say("It needs %v, and no worker has registered yet.", e.job.Need)
+		return
+	}
+	e.say("It needs %v.", e.job.Need)
+	slices.SortStableFunc(findings, func(a, b scheduler.Finding) int {
+		return cmp.Or(cmp.Compare(b.Obstacle, a.Obstacle), cmp.Compare(a.Lacks.CPUs, b.Lacks.CPUs), cmp.Compare(a.Lacks.Memory, b.Lacks.Memory))
+	})
+	const maxSentences = 6
+	var order []string
+	nodes := map[string][]string{}
+	for _, f := range findings {
+		words := e.finding(f)
+		if nodes[words] == nil && len(order) == maxSentences {
+			words = "there is no room either"
+		}
+		if nodes[words] == nil {
+			order = append(order, words)
+		}
+		nodes[words] = append(nodes[words], string(f.Node.Name))
+	}
+	for _, words := range order {
+		e.say("On %s, %s.", some(nodes[words], "and"), words)
+	}
+}
+
+func (e *explanation) finding(f scheduler.Finding) string {
+	var reservations []string
+	for _, id := range f.Reservations {
+		reservations = append(reservations, fmt.Sprintf("reservation %d", id))
+	}
+	switch f.Obstacle {
+	case scheduler.Unsuitable:
+		return map[scheduler.Mismatch]string{
+			scheduler.OtherUser: "only another user's work runs", scheduler.OtherLabels: "the labels do not match",
+			scheduler.NoData: "the data that it requires is missing", scheduler.TooSmall: "it would not fit even if nothing else ran",
+		}[f.Mismatch]
+	case scheduler.NodeOut:
+		return "nothing can start: " + strings.ToLower(strings.TrimPrefix(nodeState(f.Node).String(), "NODE_STATE_"))
+	case scheduler.AwaitingData:
+		left := e.job.ReadyAt.Add(e.Settings.Locality.Wait.Duration).Since(state.TimeOf(e.Now))
+		return fmt.Sprintf("its data is not local, and for %s more it waits for a node where it is", units.About(left))
+	case scheduler.Busy:
+		return fmt.Sprintf("it lacks %v", f.Lacks)
+	case scheduler.Held:
+		return "the idle capacity is under a hold for " + e.holders(f.Node.Name)
+	case scheduler.Reserved:
+		return "the idle capacity is reserved for local work by " + some(reservations, "and")
+	case scheduler.AwaitedByReservation:
+		return "the idle capacity is awaited by pending " + some(reservations, "and")
+	case scheduler.Earmarked:
+		words := "the idle capacity is earmarked for " + e.name(e.State.Job(f.Earmark.Job))
+		if f.Earmark.At != 0 {
+			words += fmt.Sprintf(", and only a task with a time limit under %s may use it", units.About(f.Earmark.At.Since(state.TimeOf(e.Now))))
+		}
+		return words
+	}
+	return "it fits, and is about to start"
+}
+
+func (e *explanation) holders(node ids.Node) string {
+	var offers []string
+	for offer := range e.State.OpenOffers() {
+		if owner := state.OwnerOf(offer.GetSubmission()); e.Caller.Sees(owner) &&
+			slices.ContainsFunc(offer.GetHolds(), func(h *statepb.Hold) bool { return h.GetNode() == string(node) }) {
+			left := state.Time(offer.GetDeadline()).Since(state.TimeOf(e.Now))
+			offers = append(offers, fmt.Sprintf("offer %d (%v, at most %s more)", offer.GetSubmission().GetId(), owner, units.About(left)))
+		}
+	}
+	return cmp.Or(some(offers, "and"), "someone else's offer")
+}
+
+// name keeps other grids' and users' jobs from a gateway.
+func (e *explanation) name(job *state.Job) string {
+	if !e.Caller.Sees(job.Owner) {
+		return "higher-ranked work"
+	}
+	return fmt.Sprintf("job %d (%v)", job.ID, job.Owner)
+}
+
+func (e *explanation) rank() {
+	if front, jobs, tasks := e.survey.Ahead(e.job); front == nil {
+		e.say("It is first in the queue.")
+	} else {
+		e.say("Ahead of it in the queue: %s with %s, starting with %s.", english.Plural(jobs, "job", ""), english.Plural(int(tasks), "task", ""), e.name(front))
+	}
+	if mark, ok := e.survey.Earmark(e.job); ok {
+		e.say("It has waited past the guard, so capacity on %s is earmarked for it.", mark.Node)
+	}
+}

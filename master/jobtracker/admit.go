@@ -1,0 +1,115 @@
+package jobtracker
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/master/internal/scheduler"
+	"github.com/stoker/stoker/master/state"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// admit checks a spec against the cluster, and returns it as a submission with the next id. It records nothing.
+func (t *Turn) admit(owner state.Owner, spec *stokerv1.JobSpec, key state.Key) (*statepb.Submission, *state.Job, error) {
+	array, err := normalise(spec, t.settings)
+	if err != nil {
+		return nil, nil, invalid(err)
+	}
+	limit, err := t.timeLimitFor(owner, spec.GetTimeLimit().AsDuration())
+	if err != nil {
+		return nil, nil, err
+	}
+	if limit > 0 {
+		spec.TimeLimit = durationpb.New(limit)
+	}
+	m := &statepb.Submission{Id: uint64(t.lastJob + 1), Class: string(owner.Class), User: string(owner.User), Spec: spec, Array: array, Key: []byte(key)}
+	job := state.NewJob(m, t.draft.Now)
+	if err := cmp.Or(t.checkQueueRoom(job), t.checkSomeNodeSuits(job), t.checkDependencies(job)); err != nil {
+		return nil, nil, err
+	}
+	m.Estimate = int64(scheduler.Estimate(t.draft.State, t.settings, job))
+	return m, job, nil
+}
+
+// timeLimitFor applies a grid's max_time, which is its default and its ceiling.
+func (t *Turn) timeLimitFor(owner state.Owner, asked time.Duration) (time.Duration, error) {
+	if owner.Class == ids.Local {
+		return asked, nil
+	}
+	grid := t.draft.Grid(owner.Class)
+	if grid == nil {
+		return 0, refuse(connect.CodePermissionDenied, "%v has been removed", owner)
+	}
+	ceiling := grid.GetGrid().GetMaxTime().AsDuration()
+	if asked > ceiling {
+		return 0, refuse(connect.CodeInvalidArgument, "a time limit of %s is above the max-time of %v, %s: ask for less",
+			units.FormatDuration(asked), owner, units.FormatDuration(ceiling))
+	}
+	return cmp.Or(asked, ceiling), nil
+}
+
+func (t *Turn) checkQueueRoom(job *state.Job) error {
+	unfinished, _ := t.draft.JobCounts()
+	offers, _ := t.draft.OfferCounts()
+	switch {
+	case unfinished+offers+len(t.bids) >= t.settings.Queue.MaxJobs:
+		return refuse(connect.CodeResourceExhausted, "the queue is full: it has %d unfinished jobs and offers, the limit (queue.max_jobs); submit again when some have ended, or use an array", t.settings.Queue.MaxJobs)
+	case t.draft.Totals().OpenBytes+job.Size > maxOpenBytes:
+		return refuse(connect.CodeResourceExhausted, "the queue is full: its jobs' commands, scripts and inputs have reached the limit of %v; submit again when some have ended", maxOpenBytes)
+	}
+	return nil
+}
+
+func (t *Turn) checkWaitingCap(owner state.Owner, more int64) error {
+	caps, waiting := t.draft.Caps(owner), t.draft.Load(owner).WaitingTasks
+	if caps != nil && caps.WaitingTasks != nil && more > 0 && waiting+more > caps.GetWaitingTasks() {
+		return refuse(connect.CodeResourceExhausted, "%v has %d waiting tasks, and %d more would pass its cap of %d: submit again when some have started",
+			owner, waiting, more, caps.GetWaitingTasks())
+	}
+	return nil
+}
+
+// checkSomeNodeSuits refuses a job that would wait for ever. A cluster with no nodes yet takes anything.
+func (t *Turn) checkSomeNodeSuits(job *state.Job) error {
+	var closest scheduler.Mismatch
+	var largest *state.Node
+	shortfall := func(n *state.Node) int64 {
+		lacks := job.Need.Beyond(n.Capacity)
+		return lacks.CPUs + int64(lacks.Memory/units.MiB) + int64(len(lacks.Named()))
+	}
+	for node := range t.draft.Nodes("") {
+		mismatch := scheduler.Match(job, node)
+		if mismatch == scheduler.Suits {
+			return nil
+		}
+		if mismatch > closest || mismatch == closest &&
+			cmp.Or(cmp.Compare(shortfall(largest), shortfall(node)), cmp.Compare(node.Capacity.CPUs, largest.Capacity.CPUs)) > 0 {
+			closest, largest = mismatch, node
+		}
+	}
+	const code = connect.CodeFailedPrecondition
+	switch closest {
+	case scheduler.OtherUser:
+		return refuse(code, "no node runs tasks as user %q: each worker runs only its own user's work; start one as root or as that user", job.Owner.User)
+	case scheduler.OtherLabels:
+		var labels []string
+		for _, name := range slices.Sorted(maps.Keys(job.Spec.GetLabels())) {
+			labels = append(labels, name+"="+job.Spec.GetLabels()[name])
+		}
+		return refuse(code, "no node has the labels %q: see what they have with \"stoker nodes\"", strings.Join(labels, " "))
+	case scheduler.NoData:
+		return refuse(code, "no node has all of the datasets %s, and the job requires local data: see what they have with \"stoker nodes\"", strings.Join(job.Spec.GetDatasets(), ", "))
+	case scheduler.TooSmall:
+		return refuse(code, "no node could ever fit a task of %v: the largest that it may use, %s, has %v", job.Need, largest.Name, largest.Capacity)
+	}
+	return nil
+}

@@ -1,0 +1,140 @@
+package jobtracker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/master/internal/scheduler"
+	"github.com/stoker/stoker/master/state"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+const defaultMaxTime = 24 * time.Hour
+
+// AddGrid registers a grid.
+func (t *Turn) AddGrid(call Call, req *stokerv1.AddGridRequest) (Reply[*stokerv1.AddGridResponse], error) {
+	return onceOnly(t, call.key("add grid"), &stokerv1.AddGridResponse{}, func() error {
+		grid := &statepb.Grid{TokenSha256: req.GetTokenSha256(), Grid: &stokerv1.Grid{
+			Name: req.GetName(), Rank: req.GetRank(), Account: req.GetAccount(), Caps: mergeCaps(nil, req.GetCaps()),
+			MaxTime: cmp.Or(req.GetMaxTime(), durationpb.New(defaultMaxTime)),
+		}}
+		switch rival := t.gridOfRank(req.GetRank()); {
+		case t.draft.Grid(ids.Class(req.GetName())) != nil:
+			return refuse(connect.CodeAlreadyExists, "grid %s exists already: change it with \"stoker grid set\"", req.GetName())
+		case rival != nil:
+			return refuse(connect.CodeAlreadyExists, "grid %s has rank %d already: choose another", rival.GetGrid().GetName(), req.GetRank())
+		case len(t.draft.Grids()) >= maxGrids:
+			return refuse(connect.CodeResourceExhausted, "the cluster has %d grids, which is the limit", maxGrids)
+		}
+		if err := t.checkGrid(grid); err != nil {
+			return invalid(err)
+		}
+		t.draft.SaveGrid(grid)
+		return nil
+	})
+}
+
+// SetGrid changes a grid. Its waiting work is reordered in the same turn.
+func (t *Turn) SetGrid(call Call, req *stokerv1.SetGridRequest) (Reply[*stokerv1.SetGridResponse], error) {
+	return onceOnly(t, call.key("set grid"), &stokerv1.SetGridResponse{}, func() error {
+		old, err := t.findGrid(req.GetName())
+		if err != nil {
+			return err
+		}
+		changed := proto.CloneOf(old)
+		g := changed.GetGrid()
+		g.Rank, g.Account = *cmp.Or(req.Rank, &g.Rank), *cmp.Or(req.Account, &g.Account)
+		g.MaxTime, g.Caps = cmp.Or(req.GetMaxTime(), g.GetMaxTime()), mergeCaps(g.GetCaps(), req.GetCaps())
+		if len(req.GetTokenSha256()) > 0 {
+			changed.TokenSha256 = req.GetTokenSha256()
+		}
+		if err := t.checkGrid(changed); err != nil {
+			return invalid(err)
+		}
+		if rival := t.gridOfRank(g.GetRank()); rival != nil && rival != old {
+			swapped := proto.CloneOf(rival)
+			swapped.Grid.Rank = old.GetGrid().GetRank()
+			t.draft.SaveGrid(swapped)
+		}
+		t.draft.SaveGrid(changed)
+		t.recallAccount(state.Owner{Class: ids.Class(g.GetName())})
+		return nil
+	})
+}
+
+// RemoveGrid forgets a grid, and declines its offers.
+func (t *Turn) RemoveGrid(call Call, req *stokerv1.RemoveGridRequest) (Reply[*stokerv1.RemoveGridResponse], error) {
+	return onceOnly(t, call.key("remove grid"), &stokerv1.RemoveGridResponse{}, func() error {
+		class := ids.Class(req.GetName())
+		if _, err := t.findGrid(req.GetName()); err != nil {
+			return err
+		}
+		if jobs := t.draft.Load(state.Owner{Class: class}).Jobs; jobs > 0 && !req.GetCancelJobs() {
+			return refuse(connect.CodeFailedPrecondition, "grid %s has %d unfinished jobs: wait for them, or have them cancelled with it", class, jobs)
+		}
+		// The pass will not come to a class that is gone.
+		t.bids = slices.DeleteFunc(t.bids, func(bid scheduler.Bid) bool {
+			if bid.Job.Owner.Class == class {
+				bid.Decide(nil)
+			}
+			return bid.Job.Owner.Class == class
+		})
+		for _, job := range slices.Collect(t.draft.UnfinishedJobs(0, false)) {
+			if job.Owner.Class == class {
+				t.cancelJob(job.ID, &stokerv1.Outcome{Cause: stokerv1.Cause_CAUSE_CANCELLED, Detail: "its grid was removed"})
+			}
+		}
+		for _, offer := range slices.Collect(t.draft.OpenOffers()) {
+			if offer.GetSubmission().GetClass() == req.GetName() {
+				t.endOffer(offer, stokerv1.OfferState_OFFER_STATE_DECLINED)
+			}
+		}
+		t.draft.RemoveGrid(class)
+		return nil
+	})
+}
+
+func (t *Turn) findGrid(name string) (*statepb.Grid, error) {
+	if grid := t.draft.Grid(ids.Class(name)); grid != nil {
+		return grid, nil
+	}
+	return nil, refuse(connect.CodeNotFound, "there is no grid %.80q: list them with \"stoker grid list\"", name)
+}
+
+func (t *Turn) gridOfRank(rank uint32) *statepb.Grid {
+	for _, grid := range t.draft.Grids() {
+		if grid.GetGrid().GetRank() == rank {
+			return grid
+		}
+	}
+	return nil
+}
+
+func (t *Turn) checkGrid(grid *statepb.Grid) error {
+	g := grid.GetGrid()
+	switch {
+	case strings.EqualFold(g.GetName(), string(ids.Local)):
+		return errors.New("\"local\" is the owners' own class: give the grid another name")
+	case g.GetRank() == 0:
+		return errors.New("a grid needs a rank of 1, the highest, or more")
+	case g.GetMaxTime().AsDuration() == 0:
+		return errors.New("a grid's max-time must be above 0s, so that it never keeps a node for ever")
+	}
+	if account := ids.User(g.GetAccount()); account != "" {
+		if other := t.draft.Identify(account, false).Class; other != ids.Local && string(other) != g.GetName() {
+			return fmt.Errorf("account %s belongs to grid %s already: give each grid its own", account, other)
+		}
+	}
+	return cmp.Or(ids.CheckName("grid", g.GetName()), ids.CheckName("account", cmp.Or(g.GetAccount(), "none")),
+		checkDuration("max-time", g.GetMaxTime()), checkDigest(grid.GetTokenSha256()))
+}

@@ -1,0 +1,133 @@
+// Package jobtracker is the leader's decisions. It has no clock, goroutine or I/O, so the leader's loop, the trace
+// simulator and the fault simulation all drive this same code.
+//
+// A turn is Begin, any number of requests and heartbeats, and Finish. The caller commits the decision's entry, and
+// only then sends replies and orders. If the commit fails, it drops the JobTracker.
+package jobtracker
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/config"
+	"github.com/stoker/stoker/master/internal/scheduler"
+	"github.com/stoker/stoker/master/state"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// Now is both of the leader's clocks. Wall stamps facts and deadlines, and Mono measures silence.
+type Now struct {
+	Wall time.Time
+	Mono time.Duration
+}
+
+// JobTracker is what a leader knows beyond the replicated state. It lasts for one term.
+type JobTracker struct {
+	settings       *config.Settings
+	workerSettings *stokerv1.WorkerSettings
+	term           uint64
+	clusterID      string
+	contacts       map[ids.Node]*contact
+	// awakeSince is when this leader started, or came back from a pause. No silence before it counts.
+	awakeSince, lastTurn, nextTick time.Duration
+}
+
+// New starts a term. The cluster takes clusterID if it has no id yet.
+func New(settings *config.Settings, term uint64, clusterID string, now Now) *JobTracker {
+	return &JobTracker{
+		settings: settings, term: term, clusterID: clusterID, contacts: map[ids.Node]*contact{},
+		awakeSince: now.Mono, lastTurn: now.Mono, nextTick: now.Mono,
+		workerSettings: &stokerv1.WorkerSettings{
+			HeartbeatInterval: durationpb.New(settings.Heartbeat.Interval.Duration),
+			EarlyHeartbeats:   settings.Heartbeat.Early,
+			LeaseGap:          durationpb.New(settings.LeaseGap()),
+			LeaseTimeout:      durationpb.New(settings.LeaseTimeout()),
+			KillGrace:         durationpb.New(settings.Task.KillGrace.Duration),
+		},
+	}
+}
+
+// Turn is the decisions that go into one entry of the log.
+type Turn struct {
+	tracker   *JobTracker
+	settings  *config.Settings
+	committed *state.State
+	draft     *state.Draft
+	mono      time.Duration
+	lastJob   ids.Job
+	bids      []scheduler.Bid
+	beats     map[ids.Node]*stokerv1.Heartbeat
+}
+
+// Decision is what a turn comes to.
+type Decision struct {
+	// Entry is nil if there is nothing to commit. State is then the committed one.
+	Entry  *statepb.Entry
+	State  *state.State
+	Orders []Delivery
+	// HandOver asks that another master lead, since this one misses most nodes (F2).
+	HandOver bool
+	// Wake is the Mono time of the next turn, if nothing arrives before.
+	Wake time.Duration
+}
+
+// Begin starts a turn on the committed state.
+func (j *JobTracker) Begin(committed *state.State, now Now) *Turn {
+	t := &Turn{
+		tracker: j, settings: j.settings, draft: state.NewDraft(committed, state.TimeOf(now.Wall)), mono: now.Mono,
+		committed: committed, lastJob: committed.LastJob(), beats: map[ids.Node]*stokerv1.Heartbeat{},
+	}
+	j.noticePause(now.Mono)
+	if committed.ClusterID() == "" {
+		t.draft.NameCluster(j.clusterID)
+	}
+	t.expireOffers()
+	scheduler.ExpireReservations(t.draft)
+	return t
+}
+
+// Finish runs the timers and the scheduler.
+func (t *Turn) Finish() Decision {
+	decision := Decision{State: t.committed}
+	tick := t.mono >= t.tracker.nextTick
+	if tick {
+		t.tracker.nextTick = t.mono + t.tracker.tick()
+		decision.HandOver = t.checkSilence()
+	}
+	if tick || !t.draft.Empty() || len(t.bids) > 0 {
+		t.assign()
+		t.forgetOld()
+	}
+	nodes := t.nodesToAnswer()
+	scheduler.Lease(t.draft, t.settings, nodes)
+	decision.Orders, decision.Wake = t.orders(), t.wake()
+	if !t.draft.Empty() {
+		decision.Entry, decision.State = t.draft.Seal(t.tracker.term)
+	}
+	return decision
+}
+
+// assign repeats only when a start has met a dependency.
+func (t *Turn) assign() {
+	t.settleDependencies()
+	scheduler.Assign(t.draft, t.settings, t.bids)
+	for t.settleDependencies() {
+		scheduler.Assign(t.draft, t.settings, nil)
+	}
+}
+
+func (t *Turn) wake() time.Duration {
+	wake := t.tracker.nextTick
+	for offer := range t.draft.OpenOffers() {
+		wake = min(wake, t.mono+state.Time(offer.GetDeadline()).Since(t.draft.Now))
+		break
+	}
+	for r := range t.draft.ValidReservations() {
+		wake = min(wake, t.mono+state.TimeOf(r.GetExpiresAt().AsTime()).Since(t.draft.Now))
+		break
+	}
+	return wake
+}

@@ -1,0 +1,32 @@
+package jobtracker
+
+import (
+	"github.com/stoker/stoker/common/units"
+)
+
+// The limits on what masters accept. docs/limits.md states them for users.
+const (
+	// Linux takes no longer argument or variable, and no more of them in all at the usual stack size.
+	maxArgumentBytes = 128*units.KiB - 1
+	maxExecBytes     = 2*units.MiB - 128*units.KiB
+
+	maxScriptBytes     = 4 * units.MiB
+	maxInputBytes      = 32 * units.MiB
+	maxNameBytes       = 1024
+	maxPathBytes       = 4096
+	maxAnnotationBytes = 64 * units.KiB
+	maxDetailBytes     = 1024
+	maxListLength      = 256 // labels, datasets, named resources, warnings
+	maxDependencies    = 100_000
+	maxRetries         = 1000
+	maxCount           = 1 << 30 // CPUs, or a named resource
+	maxStridedTasks    = 100_000 // in one selection, since each costs a fact
+	maxSignal          = 64
+
+	maxOpenBytes    = 8 * units.GiB
+	maxNodes        = 50_000
+	maxGrids        = 256
+	maxTokens       = 100_000
+	maxReservations = 1000
+	maxPieces       = 1_000_000
+)

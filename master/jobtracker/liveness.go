@@ -1,0 +1,109 @@
+package jobtracker
+
+import (
+	"time"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+const (
+	// A node is silent after this many missed heartbeats, and no sooner than minSilence, which a busy machine can miss.
+	silentBeats = 3
+	minSilence  = 3 * time.Second
+	// A turn this much later than planned shows that the leader itself was not running.
+	pauseSlack = time.Second
+	// maxHandOverDelay bounds how long a leader that misses most nodes keeps the lead.
+	maxHandOverDelay = 15 * time.Second
+)
+
+// contact is what this leader has heard from a node, and sent to it.
+type contact struct {
+	instance       string
+	boot, sequence uint64
+	clusterID      string
+	heardAt        time.Duration
+	sent           ids.Serial
+}
+
+// tick is the time between turns when nothing arrives.
+func (j *JobTracker) tick() time.Duration {
+	return min(j.settings.Heartbeat.Interval.Duration, j.settings.Worker.LostAfter.Duration/4, time.Second)
+}
+
+// noticePause gives every node a full grace period after the leader itself was away (F2).
+func (j *JobTracker) noticePause(now time.Duration) {
+	if now-j.lastTurn > j.tick()+min(pauseSlack, j.settings.Worker.LostAfter.Duration/4) {
+		j.awakeSince = now
+	}
+	j.lastTurn = now
+}
+
+// hear reports false for a heartbeat that a later one has overtaken.
+func (j *JobTracker) hear(node ids.Node, beat *stokerv1.Heartbeat, now time.Duration) bool {
+	if c := j.contacts[node]; c != nil && c.instance == beat.GetInstance() && c.boot == beat.GetBoot() && c.sequence > beat.GetSequence() {
+		return false
+	}
+	j.contacts[node] = &contact{
+		instance: beat.GetInstance(), boot: beat.GetBoot(), sequence: beat.GetSequence(), clusterID: beat.GetClusterId(),
+		heardAt: now, sent: ids.Serial(beat.GetAccepted()),
+	}
+	return true
+}
+
+// Disconnected says that a node's current stream has closed, so that it gets no more work (F4).
+func (t *Turn) Disconnected(name ids.Node) {
+	if node := t.draft.Node(name); node != nil && !node.Gone() && node.Presence != statepb.Presence_PRESENCE_SILENT {
+		t.draft.SetPresence(name, statepb.Presence_PRESENCE_SILENT)
+	}
+}
+
+func (t *Turn) silence(node ids.Node) time.Duration {
+	since := t.tracker.awakeSince
+	if c := t.tracker.contacts[node]; c != nil {
+		since = max(since, c.heardAt)
+	}
+	return t.mono - since
+}
+
+// checkSilence marks nodes silent and lost (F4). If most are missing, the fault may well be this master's, so it
+// first asks, once, to hand over (F2).
+func (t *Turn) checkSilence() (handOver bool) {
+	lostAfter := t.settings.Worker.LostAfter.Duration
+	silentAfter := min(max(silentBeats*t.settings.Heartbeat.Interval.Duration, minSilence), lostAfter)
+	suspectAfter := max(min(lostAfter/2, maxHandOverDelay), min(silentAfter, lostAfter*3/4))
+	var expected, heard, suspect int
+	var quiet []ids.Node
+	for node := range t.draft.Nodes("") {
+		if node.Gone() {
+			continue
+		}
+		expected++
+		silence := t.silence(node.Name)
+		if silence >= suspectAfter {
+			suspect++
+		} else if t.tracker.contacts[node.Name] != nil {
+			heard++
+		}
+		if silence >= silentAfter {
+			quiet = append(quiet, node.Name)
+		}
+	}
+	switch {
+	case 2*suspect > expected && !t.draft.HandedOver():
+		t.draft.SetHandedOver(true)
+		return true
+	case 2*heard > expected && t.draft.HandedOver():
+		t.draft.SetHandedOver(false)
+	}
+	for _, name := range quiet {
+		if t.silence(name) >= lostAfter {
+			t.lose(name, "its worker was silent for "+units.FormatDuration(lostAfter))
+		} else {
+			t.Disconnected(name)
+		}
+	}
+	return false
+}

@@ -1,0 +1,82 @@
+package jobtracker
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/master/state"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// Delivery is orders for one node. It goes only to the worker whose heartbeat was last accepted under that name.
+type Delivery struct {
+	Node   ids.Node
+	Orders *stokerv1.Orders
+}
+
+// nodesToAnswer returns the nodes that beat in this turn and, with early heartbeats, those that have new orders.
+func (t *Turn) nodesToAnswer() []ids.Node {
+	names := slices.Collect(maps.Keys(t.beats))
+	if t.settings.Heartbeat.Early {
+		names = slices.AppendSeq(names, maps.Keys(t.draft.Changes.Ordered))
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name ids.Node) bool {
+		node, c := t.draft.Node(name), t.tracker.contacts[name]
+		return node == nil || c == nil || c.instance != node.Instance || c.boot != node.Boot
+	})
+}
+
+// orders derives what each node should be doing from the state alone, so a lost reply or a new leader needs no
+// recovery of its own: the next heartbeat says how much the worker has heard.
+func (t *Turn) orders() (deliveries []Delivery) {
+	jobs := map[ids.Job]*stokerv1.JobOrder{}
+	for _, name := range t.nodesToAnswer() {
+		node, c := t.draft.Node(name), t.tracker.contacts[name]
+		orders := &stokerv1.Orders{
+			ClusterId: cmp.Or(c.clusterID, t.draft.ClusterID()), Boot: node.Boot, Session: uint64(node.Session),
+			After: uint64(c.sent), Through: uint64(t.draft.Serial()), Acknowledged: t.beats[name].GetSequence(),
+			Settings: t.tracker.workerSettings,
+		}
+		described := map[ids.Job]bool{}
+		for p := range t.draft.PlacementsOn(node, c.sent) {
+			job := t.draft.Job(p.Task.Job)
+			orders.Placements = append(orders.Placements, placementOrder(job, p))
+			if p.Ticket > c.sent && !described[job.ID] {
+				if jobs[job.ID] == nil {
+					jobs[job.ID] = jobOrder(job)
+				}
+				orders.Jobs, described[job.ID] = append(orders.Jobs, jobs[job.ID]), true
+			}
+		}
+		slices.SortFunc(orders.GetPlacements(), func(a, b *stokerv1.Placement) int { return cmp.Compare(a.GetTicket(), b.GetTicket()) })
+		c.sent = t.draft.Serial()
+		deliveries = append(deliveries, Delivery{name, orders})
+	}
+	return deliveries
+}
+
+func placementOrder(job *state.Job, p *state.Placement) *stokerv1.Placement {
+	order := &stokerv1.Placement{
+		Ticket: uint64(p.Ticket), Job: uint64(job.ID), Index: uint32(p.Task.Index), Attempt: p.Attempt,
+		Lease: p.Lease, Recall: p.Recalled, Stop: p.Stop != statepb.Stop_STOP_UNSPECIFIED, Signals: p.Signals,
+	}
+	if input, ok := job.Input(p.Task.Index); ok {
+		order.Input = &input
+	}
+	if job.TimeLimit() > 0 {
+		order.TimeLimit = durationpb.New(job.TimeLimit())
+	}
+	return order
+}
+
+func jobOrder(job *state.Job) *stokerv1.JobOrder {
+	spec := job.CurrentSpec()
+	spec.Env, spec.Dependencies, spec.Warnings = job.Env(), nil, nil
+	return &stokerv1.JobOrder{Id: uint64(job.ID), User: string(job.Owner.User), Spec: spec, Tasks: job.Total}
+}

@@ -1,0 +1,79 @@
+package jobtracker
+
+import (
+	"iter"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/stoker/stoker/master/state"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+const (
+	// A receipt, and an ended offer, outlast any client's retries.
+	receiptLife = time.Hour
+	maxReceipts = 200_000
+	maxEvents   = 500_000
+	// minHistory lets those who wait for a job see it end, however small the history is set.
+	minHistory = 2 * time.Second
+	// maxForgotten keeps one turn short.
+	maxForgotten = 5000
+)
+
+// forgetOld trims the history by age and by count.
+func (t *Turn) forgetOld() {
+	d, history := t.draft, t.settings.History
+	m := &statepb.Forgotten{}
+	// due returns a test that is true of the oldest things: for as long as they are too old, or too many.
+	due := func(life time.Duration, count, maxCount int) func(at state.Time) bool {
+		taken := 0
+		return func(at state.Time) bool {
+			taken++
+			age := d.Now.Since(at)
+			return taken <= maxForgotten && age >= minHistory && (age >= life || count-taken >= maxCount)
+		}
+	}
+
+	_, finished := d.JobCounts()
+	records, jobDue := d.Totals().FinishedRecords, due(history.Retention.Duration, finished, history.MaxJobs)
+	for job := range d.FinishedJobs() {
+		tooManyTasks := records > int64(history.MaxTasks) && d.Now.Since(job.EndedAt) >= minHistory && len(m.GetJobs()) < maxForgotten
+		if !jobDue(job.EndedAt) && !tooManyTasks {
+			break
+		}
+		m.Jobs, records = append(m.Jobs, uint64(job.ID)), records-int64(job.Records)
+	}
+	_, ended := d.ReservationCounts()
+	reservationDue := due(history.Retention.Duration, ended, history.MaxJobs)
+	for _, r := range takeWhile(d.EndedReservations(), func(r *stokerv1.Reservation) bool { return reservationDue(state.TimeOf(r.GetEndedAt().AsTime())) }) {
+		m.Reservations = append(m.Reservations, r.GetId())
+	}
+	// The rest goes with other facts, so that an idle cluster writes nothing for it.
+	if !d.Empty() {
+		_, ended = d.OfferCounts()
+		offerDue, receiptDue := due(receiptLife, ended, maxReceipts), due(receiptLife, d.ReceiptCount(), maxReceipts)
+		for _, offer := range takeWhile(d.EndedOffers(), func(o *statepb.Offer) bool { return offerDue(state.Time(o.GetDeadline())) }) {
+			m.Offers = append(m.Offers, offer.GetSubmission().GetId())
+		}
+		m.Receipts = uint32(len(takeWhile(d.Receipts(), func(r *statepb.Receipt) bool { return receiptDue(state.Time(r.GetAt())) })))
+		forgotten, last := d.EventRange()
+		eventDue := due(max(history.Retention.Duration, receiptLife), int(last-forgotten), maxEvents)
+		m.Events = uint32(len(takeWhile(d.Events(0), func(e state.Event) bool { return eventDue(e.At) })))
+	}
+	if proto.Size(m) > 0 {
+		d.Forget(m)
+	}
+}
+
+// takeWhile collects, so that the state may be changed while the result is walked.
+func takeWhile[V any](values iter.Seq[V], wanted func(V) bool) (taken []V) {
+	for value := range values {
+		if !wanted(value) {
+			break
+		}
+		taken = append(taken, value)
+	}
+	return taken
+}

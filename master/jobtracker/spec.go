@@ -1,0 +1,193 @@
+package jobtracker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/ranges"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/config"
+	"github.com/stoker/stoker/master/internal/scheduler"
+	"github.com/stoker/stoker/master/state"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// normalise checks a submitted spec, and fills in its defaults in place.
+func normalise(spec *stokerv1.JobSpec, settings *config.Settings) (array bool, err error) {
+	if len(spec.GetScript()) == 0 && (len(spec.GetCommand()) == 0 || spec.GetCommand()[0] == "") {
+		return false, errors.New("the job has no command or script")
+	}
+	array = len(spec.GetArray())+len(spec.GetInputs()) > 0
+	if spec.GetName() == "" {
+		spec.Name = "script"
+		if len(spec.GetScript()) == 0 {
+			program := path.Base(spec.GetCommand()[0])
+			spec.Name = program[:min(len(program), maxNameBytes)]
+		}
+	}
+	spec.Resources = scheduler.WithDefaults(spec.GetResources(), settings)
+	if spec.GetTimeLimit().AsDuration() == 0 {
+		spec.TimeLimit = nil
+	}
+	return array, cmp.Or(normaliseArray(spec), checkResources(spec.GetResources()), checkExec(spec), checkTexts(spec), checkRules(spec))
+}
+
+func normaliseArray(spec *stokerv1.JobSpec) error {
+	inputs := len(spec.GetInputs())
+	if len(spec.GetArray()) == 0 {
+		spec.Array = []*stokerv1.IndexSpan{{First: uint32(min(inputs, 1)), Last: uint32(inputs)}}
+	}
+	indexes, err := ranges.From(spec.GetArray())
+	if err != nil {
+		return err
+	}
+	if inputs > 0 && inputs != indexes.Count() {
+		return fmt.Errorf("the job has %d inputs for %d tasks: give one for each", inputs, indexes.Count())
+	}
+	spec.Array = state.SpanMessages(indexes)
+	return nil
+}
+
+func checkResources(r *stokerv1.Resources) error {
+	if r.GetCpus() < 1 || r.GetCpus() > maxCount {
+		return fmt.Errorf("%d is not a number of CPUs: use 1 to %d", r.GetCpus(), maxCount)
+	}
+	if r.GetMemoryBytes() < 0 || r.GetMemoryBytes() > int64(units.PiB) {
+		return fmt.Errorf("%d bytes is not an amount of memory: use 0 to 1P", r.GetMemoryBytes())
+	}
+	names := slices.Sorted(maps.Keys(r.GetNamed()))
+	for _, name := range names {
+		if count := r.GetNamed()[name]; count < 0 || count > maxCount {
+			return fmt.Errorf("%d is not a count of resource %.80q: use 0 to %d", count, name, maxCount)
+		}
+	}
+	return checkNames("resource", names)
+}
+
+func checkNames(kind string, names []string) error {
+	if len(names) > maxListLength {
+		return fmt.Errorf("there are %d %ss, and the limit is %d", len(names), kind, maxListLength)
+	}
+	for _, name := range names {
+		if err := ids.CheckName(kind, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkExec refuses what Linux would refuse to execute, for the longest input.
+func checkExec(spec *stokerv1.JobSpec) error {
+	longest, inputBytes := 0, 0
+	for i, input := range spec.GetInputs() {
+		if err := checkString("input", i, input, len("STOKER_INPUT=")+len(input)); err != nil {
+			return err
+		}
+		longest, inputBytes = max(longest, len(input)), inputBytes+len(input)+1
+	}
+	if units.Bytes(inputBytes) > maxInputBytes {
+		return fmt.Errorf("the inputs take %v, and the limit is %v: split them into several jobs", units.Bytes(inputBytes), maxInputBytes)
+	}
+	const overhead = 9 // a pointer and a NUL
+	total := 2 * longest
+	for i, argument := range spec.GetCommand() {
+		size := len(argument) + strings.Count(argument, "{}")*max(longest-len("{}"), 0)
+		if err := checkString("argument", i-1, argument, size); err != nil {
+			return err
+		}
+		total += size + overhead
+	}
+	for i, variable := range slices.Concat(spec.GetEnv(), spec.GetEnvPatterns()) {
+		name, _, isPair := strings.Cut(variable, "=")
+		if !isPair || name == "" {
+			return fmt.Errorf("environment entry %d is not NAME=VALUE", i+1)
+		}
+		if err := checkString("environment entry", i, variable, len(variable)); err != nil {
+			return fmt.Errorf("variable %.80q: %w", name, err)
+		}
+		total += len(variable) + overhead
+	}
+	if units.Bytes(total) > maxExecBytes {
+		return fmt.Errorf("the arguments and environment are too long to execute: they take %v, and the limit is %v; pass the data in a file", units.Bytes(total), maxExecBytes)
+	}
+	return nil
+}
+
+func checkString(kind string, position int, text string, size int) error {
+	switch {
+	case strings.ContainsRune(text, 0):
+		return fmt.Errorf("%s %d has a NUL byte, which no program can be given", kind, position+1)
+	case units.Bytes(size) > maxArgumentBytes:
+		return fmt.Errorf("%s %d is too long to execute: it takes %d bytes, and the limit is %d; pass it in a file", kind, position+1, size, maxArgumentBytes)
+	}
+	return nil
+}
+
+func checkTexts(spec *stokerv1.JobSpec) error {
+	for _, text := range []struct {
+		kind, value string
+		limit       int
+	}{
+		{"name", spec.GetName(), maxNameBytes},
+		{"directory", spec.GetDir(), maxPathBytes},
+		{"output path", spec.GetOutput(), maxPathBytes},
+		{"error path", spec.GetError(), maxPathBytes},
+		{"input path", spec.GetStdin(), maxPathBytes},
+	} {
+		if len(text.value) > text.limit || strings.ContainsRune(text.value, 0) {
+			return fmt.Errorf("the job's %s must be at most %d bytes, with no NUL", text.kind, text.limit)
+		}
+	}
+	notes := proto.Size(&stokerv1.JobSpec{Annotations: spec.GetAnnotations(), Warnings: spec.GetWarnings(), Labels: spec.GetLabels()})
+	switch {
+	case spec.GetDir() != "" && !path.IsAbs(spec.GetDir()):
+		return fmt.Errorf("directory %q is relative: give its full path", spec.GetDir())
+	case units.Bytes(len(spec.GetScript())) > maxScriptBytes:
+		return fmt.Errorf("the script takes %v, and the limit is %v: keep its data in a file of its own", units.Bytes(len(spec.GetScript())), maxScriptBytes)
+	case units.Bytes(notes) > maxAnnotationBytes:
+		return fmt.Errorf("the job's annotations, warnings and labels take %v, and the limit is %v", units.Bytes(notes), maxAnnotationBytes)
+	}
+	return cmp.Or(checkNames("dataset", spec.GetDatasets()), checkNames("label", slices.Sorted(maps.Keys(spec.GetLabels()))))
+}
+
+func checkRules(spec *stokerv1.JobSpec) error {
+	switch {
+	case spec.GetRetries() > maxRetries:
+		return fmt.Errorf("%d retries is above the limit of %d", spec.GetRetries(), maxRetries)
+	case spec.GetRequireLocal() && len(spec.GetDatasets()) == 0:
+		return errors.New("the job requires local data but names no dataset: name one with --data")
+	case spec.GetUmask() > 0o777:
+		return fmt.Errorf("umask %o is above 777", spec.GetUmask())
+	case len(spec.GetDependencies()) > maxDependencies:
+		return fmt.Errorf("the job has %d dependencies, and the limit is %d", len(spec.GetDependencies()), maxDependencies)
+	}
+	if warning := spec.GetLimitWarning(); warning != nil {
+		if err := cmp.Or(checkSignal(warning.GetSignal()), checkDuration("time before the limit", warning.GetBefore())); err != nil {
+			return err
+		}
+	}
+	return checkDuration("time limit", spec.GetTimeLimit())
+}
+
+func checkSignal(signal *stokerv1.Signal) error {
+	if signal.GetNumber() < 1 || signal.GetNumber() > maxSignal {
+		return fmt.Errorf("%d is not a signal: use 1 to %d", signal.GetNumber(), maxSignal)
+	}
+	return nil
+}
+
+func checkDuration(kind string, d *durationpb.Duration) error {
+	if d.AsDuration() < 0 || d.AsDuration() > units.MaxDuration {
+		return fmt.Errorf("the %s must be from 0s to %s", kind, units.FormatDuration(units.MaxDuration))
+	}
+	return nil
+}

@@ -1,0 +1,105 @@
+package jobtracker
+
+import (
+	"connectrpc.com/connect"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/ranges"
+	"github.com/stoker/stoker/master/internal/report"
+	"github.com/stoker/stoker/master/internal/scheduler"
+	"github.com/stoker/stoker/master/state"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// Submit queues a job or, if it is immediate, bids for it (Q3, Q5).
+func (t *Turn) Submit(call Call, req *stokerv1.SubmitRequest) (Reply[*stokerv1.SubmitResponse], error) {
+	owner := call.Caller.Owner()
+	return once(t, call.key("submit", req.GetKey()), func() (uint64, error) {
+		m, job, err := t.admit(owner, req.GetSpec(), state.NewKey(owner, "submit", req.GetKey()))
+		if err != nil {
+			return 0, err
+		}
+		if !req.GetImmediate() {
+			return m.GetId(), t.enqueue(m, job)
+		}
+		t.bid(job, func(holds []*statepb.Hold) {
+			t.createJob(m, holds)
+			if len(holds) == 0 {
+				t.control(job.ID, func(c *statepb.Controls) { c.Busy = true })
+				t.cancelJob(job.ID, &stokerv1.Outcome{Cause: stokerv1.Cause_CAUSE_CANCELLED, Detail: "it was immediate, and did not fit"})
+			}
+		})
+		return m.GetId(), nil
+	}, func(id uint64) *stokerv1.SubmitResponse {
+		job := t.draft.Job(ids.Job(id))
+		return &stokerv1.SubmitResponse{Job: id, Busy: job != nil && job.Controls.GetBusy()}
+	})
+}
+
+// Retry submits a job's failed tasks again, for the same owner.
+func (t *Turn) Retry(call Call, req *stokerv1.RetryRequest) (Reply[*stokerv1.RetryResponse], error) {
+	return once(t, call.key("retry"), func() (uint64, error) {
+		old, err := report.ControlledJob(t.draft.State, call.Caller, req.GetJob())
+		if err != nil {
+			return 0, err
+		}
+		if old.Failed == 0 {
+			return 0, refuse(connect.CodeFailedPrecondition, "job %d has no failed tasks to retry", old.ID)
+		}
+		m, job, err := t.admit(old.Owner, t.failedPart(old), "")
+		if err != nil {
+			return 0, err
+		}
+		m.Array = old.Array
+		return m.GetId(), t.enqueue(m, job)
+	}, func(id uint64) *stokerv1.RetryResponse { return &stokerv1.RetryResponse{Job: id} })
+}
+
+func (t *Turn) failedPart(job *state.Job) *stokerv1.JobSpec {
+	spec := job.CurrentSpec()
+	spec.Env, spec.Dependencies, spec.Paused = job.Env(), nil, false
+	var failed ranges.Set
+	for span := range t.draft.UnluckySpans(job.ID, 0) {
+		if span.Standing == statepb.Standing_STANDING_FAILED { // always of one task
+			failed = failed.Append(span.First)
+			if input, ok := job.Input(span.First); ok {
+				spec.Inputs = append(spec.Inputs, input)
+			}
+		}
+	}
+	spec.Array = state.SpanMessages(failed)
+	return spec
+}
+
+func (t *Turn) enqueue(m *statepb.Submission, job *state.Job) error {
+	if err := t.checkWaitingCap(job.Owner, int64(job.Total)); err != nil {
+		return err
+	}
+	t.lastJob = job.ID
+	t.createJob(m, nil)
+	return nil
+}
+
+// bid leaves the decision to the pass, so that what arrives together is considered in class order (Q2).
+func (t *Turn) bid(job *state.Job, decide func([]*statepb.Hold)) {
+	t.lastJob = job.ID
+	if !t.couldStartAtOnce(job) {
+		decide(nil)
+		return
+	}
+	t.bids = append(t.bids, scheduler.Bid{Job: job, Decide: decide})
+}
+
+// createJob adds a job, and starts it on the capacity that was held for it.
+func (t *Turn) createJob(m *statepb.Submission, holds []*statepb.Hold) {
+	id := ids.Job(m.GetId())
+	t.draft.Submit(m)
+	t.settleNewJob(id)
+	for _, hold := range holds {
+		node := t.draft.Node(ids.Node(hold.GetNode()))
+		if tasks := min(int(hold.GetTasks()), t.draft.Job(id).Startable()); tasks > 0 && node.Open() {
+			t.draft.Place(id, scheduler.NextQueued(t.draft.State, id, tasks, nil), node.Name, false)
+		}
+	}
+}
