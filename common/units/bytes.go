@@ -24,7 +24,7 @@ const (
 )
 
 var (
-	sizePattern = regexp.MustCompile(`^(\d+\.?\d*|\.\d+) *(?:([kmgtp])(?:i?b)?|b)$`)
+	sizePattern = regexp.MustCompile(`^(\d+\.?\d*|\.\d+) *(?:([kmgtp])i?b?|b)$`)
 	sizeUnits   = map[string]Bytes{"": 1, "k": KiB, "m": MiB, "g": GiB, "t": TiB, "p": PiB}
 )
 

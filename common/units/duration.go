@@ -2,6 +2,7 @@ package units
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -16,7 +17,7 @@ const MaxDuration = 3650 * Day
 
 var (
 	clockPattern    = regexp.MustCompile(`^(\d+):([0-5]\d):([0-5]\d)$`)
-	durationPattern = regexp.MustCompile(`^(?:(\d+(?:\.\d+)?)d)?((?:\d+(?:\.\d+)?(?:h|ms|m|s|us))*)$`)
+	durationPattern = regexp.MustCompile(`^(?:(\d+(?:\.\d+)?)d)?((?:\d+(?:\.\d+)?(?:h|ms|m|s|us|ns))*)$`)
 )
 
 // ParseDuration reads a duration such as 90s, 1h30m, 2d or 01:30:00.
@@ -27,11 +28,12 @@ func ParseDuration(text string) (time.Duration, error) {
 		return 0, fmt.Errorf("%q is not a duration: write a number with a unit (s, m, h or d), such as 90s, 1h30m or 2d, or 01:30:00", text)
 	}
 	days, _ := strconv.ParseFloat("0"+match[1], 64) // overflow gives +Inf, which is refused below
+	whole := time.Duration(math.Round(min(days*float64(Day), float64(2*MaxDuration))))
 	rest, err := time.ParseDuration("0s" + match[2])
-	if err != nil || days*float64(Day)+float64(rest) > float64(MaxDuration) {
+	if err != nil || rest > MaxDuration-whole {
 		return 0, fmt.Errorf("duration %q is above the limit of %s", text, FormatDuration(MaxDuration))
 	}
-	return time.Duration(days*float64(Day)) + rest, nil
+	return whole + rest, nil
 }
 
 // FormatDuration writes d exactly, with no unit that is zero: 2d, 1h30m, 1.5s.
