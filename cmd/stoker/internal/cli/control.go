@@ -65,7 +65,7 @@ func updateCommand() *cobra.Command {
 	flags.Func("time", "the time limit, also of running tasks: a `DURATION`, or none", into(&request.TimeLimit, parseLimit))
 	flags.Func("max-running", "run at most `N` tasks at once; 0 removes the cap", into(&request.MaxRunning, optional(atLeast[uint32](0))))
 	flags.Func("nice", "step back in the queue by `N`", into(&request.Nice, optional(atLeast[uint32](0))))
-	command.MarkFlagsOneRequired("time", "max-running", "nice")
+	require(command, "time", "max-running", "nice")
 	return command
 }
 

@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/stoker/stoker/cmd/stoker/internal/exit"
 	"github.com/stoker/stoker/common/units"
 )
 
@@ -82,9 +84,14 @@ type durationValue struct{ units.Duration }
 func (d *durationValue) Set(text string) error { return d.UnmarshalText([]byte(text)) }
 func (d *durationValue) Type() string          { return "duration" }
 
+// require makes it wrong usage to give none of the flags.
 func require(command *cobra.Command, flags ...string) {
-	for _, flag := range flags {
-		must(command.MarkFlagRequired(flag))
+	command.PreRunE = func(*cobra.Command, []string) error {
+		if slices.ContainsFunc(flags, command.Flags().Changed) {
+			return nil
+		}
+		last := len(flags) - 1
+		return exit.Usagef("%s--%s is required", onlyIf(last > 0, "--"+strings.Join(flags[:last], ", --")+" or "), flags[last])
 	}
 }
 

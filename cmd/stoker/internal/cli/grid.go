@@ -65,7 +65,7 @@ func setGridCommand() *cobra.Command {
 	flags.Func("max-time", maxTimeUsage, into(&request.MaxTime, parseSpan))
 	flags.Func("account", accountUsage, into(&request.Account, optional(parseText)))
 	newToken := flags.Bool("new-token", false, "replace its gateway's token, and print the new one")
-	command.MarkFlagsOneRequired(append([]string{"rank", "max-time", "account", "new-token"}, addCapFlags(command, request.Caps)...)...)
+	require(command, append([]string{"rank", "max-time", "account", "new-token"}, addCapFlags(command, request.Caps)...)...)
 	command.RunE = online(one(parseText), func(s session, name string) error {
 		var token string
 		if request.Name = name; *newToken {

@@ -4,6 +4,7 @@ package cli
 //go:generate go run ../reference ../../../../docs/commands.md
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -65,12 +66,10 @@ func Root() *cobra.Command {
 func Main(arguments []string) int {
 	root := Root()
 	root.SetArgs(arguments)
+	// What fails before a command is accepted is wrong usage, and the library does not mark it so.
 	accepted := false
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
-		err := command.ValidateRequiredFlags()
-		if err == nil {
-			err = command.ValidateFlagGroups()
-		}
+		err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups())
 		accepted = err == nil
 		return err
 	}

@@ -28,7 +28,7 @@ func setUserCommand() *cobra.Command {
 			return err
 		}),
 	}
-	command.MarkFlagsOneRequired(addCapFlags(command, caps)...)
+	require(command, addCapFlags(command, caps)...)
 	return command
 }
 

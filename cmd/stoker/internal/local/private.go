@@ -20,7 +20,7 @@ import (
 )
 
 // KeeperCommand is the hidden command that runs Keep.
-const KeeperCommand = "keep-private-cluster"
+const KeeperCommand = "keeper"
 
 // privateSettings suit a cluster whose only reader prints all output at once.
 var privateSettings = []string{"master.min_free_disk=1M", "task.kill_grace=2s", "output.max_size=10G"}

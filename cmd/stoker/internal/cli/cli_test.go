@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+func TestEveryCommandHasAnExampleOfItself(t *testing.T) {
+	var check func(*cobra.Command)
+	check = func(command *cobra.Command) {
+		if !command.Hidden && (command.Short == "" || !strings.Contains(command.Example, command.CommandPath())) {
+			t.Errorf("%s lacks a summary or an example", command.CommandPath())
+		}
+		for _, child := range command.Commands() {
+			check(child)
+		}
+	}
+	check(Root())
+}
+
+func TestUsageWeighsWaitsByTasks(t *testing.T) {
+	got := totalUsage([]*stokerv1.Usage{
+		{User: "ann", Class: "local", CpuSeconds: 1800, Started: 1, Succeeded: 1, WaitSeconds: 10, MaxWaitSeconds: 10},
+		{User: "bob", Class: "local", CpuSeconds: 3600, Started: 3, Failed: 3, WaitSeconds: 6, MaxWaitSeconds: 4},
+		{User: "ann", Class: "atlas", Cancelled: 2},
+	}, "class")
+	want := []usageRow{
+		{Class: "local", CPUHours: 1.5, Started: 4, Succeeded: 1, Failed: 3, MeanWait: 4, MaxWait: 10},
+		{Class: "atlas", Cancelled: 2},
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestUsageCSVHoldsNoFormula(t *testing.T) {
+	var got strings.Builder
+	if err := writeUsageCSV(&got, []usageRow{{User: "=SUM(1,2)", Class: "@x"}}); err != nil {
+		t.Fatal(err)
+	}
+	if !strings.Contains(got.String(), "\n\"'=SUM(1,2)\",'@x,0") {
+		t.Errorf("got %s", &got)
+	}
+}
