@@ -42,7 +42,7 @@ type Group struct {
 type Usage struct {
 	CPUTime     time.Duration
 	PeakMemory  units.Bytes // 0: not measured
-	OutOfMemory bool        // it was killed at its limit
+	OutOfMemory bool        // it needed more than its limit
 }
 
 // Acquire returns an empty cgroup that is limited to need.
@@ -96,7 +96,7 @@ func (g *Group) Release() Usage {
 		if total.PeakMemory = units.Bytes(g.number("memory.peak", "")); total.PeakMemory > g.earlier.PeakMemory {
 			usage.PeakMemory = total.PeakMemory
 		}
-		usage.OutOfMemory = g.limited && g.number("memory.events", "\noom ") > 0 && g.number("memory.events", "\noom_kill ") > 0
+		usage.OutOfMemory = g.limited && g.number("memory.events", "\noom ") > 0
 	}
 	g.earlier = total
 	populated := g.number("cgroup.events", "populated ") != 0

@@ -81,7 +81,7 @@ func (r *Runner) finish(t *task) {
 			exit.Detail = strings.TrimPrefix(fmt.Sprintf("%s; some output could not be kept: %v", exit.Detail, err), "; ")
 		}
 	}
-	r.scratch.release(t.files)
+	r.scratch.release(t.files, t.Job.Tasks > 1)
 	r.Exited(t.Ticket, exit)
 }
 

@@ -85,7 +85,7 @@ func (l *launcher) launch(t *task) error {
 		unix.Umask(job.umask)
 	}
 	t.uid = job.account.uid
-	if t.files, err = l.scratch.acquire(t.number, job.account, job.spec.Script); err != nil {
+	if t.files, err = l.scratch.acquire(job); err != nil {
 		return nodeFault{err}
 	}
 	if l.Cgroups != nil {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -117,6 +118,9 @@ func Start(options Options) (*Runner, error) {
 	if r.watchdog, err = startWatchdog(options.Brand, options.Cgroups); err != nil {
 		return nil, err
 	}
+	// The launcher and the reaper each keep one of the runtime's processors while they wait in the kernel. Without
+	// spare ones, heartbeats wait behind them, and the runtime spends a twentieth of the machine taking them back.
+	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
 	r.goroutines.Go(launcher.run)
 	r.goroutines.Go(r.reap)
 	r.goroutines.Go(r.sweepWhileBusy)

@@ -9,24 +9,36 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sys/unix"
 )
 
+// maxSpare bounds the search for a spare folder.
+const maxSpare = 64
+
 // scratch is the folder for each attempt's TMPDIR and script.
+//
+// Making and removing a folder costs a tenth of a short task. So a TMPDIR that its task left as it found it gets a
+// new name instead, and is kept a moment for the job's next attempt.
 type scratch struct {
 	dir      string
 	prefix   string // differs from boot to boot, so that a new name never meets an old one
+	names    atomic.Uint64
 	log      hclog.Logger
 	removals sync.WaitGroup
+
+	mu    sync.Mutex
+	spare []taskFiles
 }
 
 type taskFiles struct {
+	job            uint64
 	tmpDir, script string // "" for none
-	owner          *account
 }
 
 func openScratch(dir string, log hclog.Logger) (*scratch, error) {
@@ -44,38 +56,103 @@ func openScratch(dir string, log hclog.Logger) (*scratch, error) {
 	return s, err
 }
 
-func (s *scratch) acquire(number uint32, owner *account, script []byte) (files taskFiles, err error) {
-	path := s.prefix + strconv.FormatUint(uint64(number), 10)
-	if err := unix.Mkdir(path, 0o700); err != nil {
-		return files, fmt.Errorf("cannot make a task's folder in %s: %w", s.dir, err)
+func (s *scratch) newName() string { return s.prefix + strconv.FormatUint(s.names.Add(1), 10) }
+
+func (s *scratch) acquire(job *job) (files taskFiles, err error) {
+	if files = s.takeSpare(job.id); files.tmpDir == "" {
+		path := s.newName()
+		if err := unix.Mkdir(path, 0o700); err != nil {
+			return files, fmt.Errorf("cannot make a task's folder in %s: %w", s.dir, err)
+		}
+		files = taskFiles{job: job.id, tmpDir: path}
+		if err := giveTo(job.account, path); err != nil {
+			s.removeAll(path)
+			return taskFiles{}, err
+		}
 	}
-	files = taskFiles{tmpDir: path, owner: owner}
-	err = giveTo(owner, path, 0o700)
-	if err == nil && len(script) > 0 {
-		files.script = path + ".script"
-		if err = os.WriteFile(files.script, bytes.TrimPrefix(script, byteOrderMark), 0o600); err == nil {
-			err = giveTo(owner, files.script, 0o700)
+	if script := job.spec.Script; len(script) > 0 {
+		files.script = files.tmpDir + ".script"
+		if err = os.WriteFile(files.script, bytes.TrimPrefix(script, byteOrderMark), 0o700); err == nil {
+			err = giveTo(job.account, files.script)
 		}
 	}
 	return files, err
 }
 
+func (s *scratch) takeSpare(job uint64) (files taskFiles) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if at := slices.IndexFunc(s.spare, func(spare taskFiles) bool { return spare.job == job }); at >= 0 {
+		files = s.spare[at]
+		s.spare = slices.Delete(s.spare, at, at+1)
+	}
+	return files
+}
+
 // giveTo sets the mode as well, which the job's umask may have cut down.
-func giveTo(owner *account, path string, mode fs.FileMode) error {
-	if err := os.Chmod(path, mode); err != nil || owner.credential == nil {
+func giveTo(owner *account, path string) error {
+	if err := os.Chmod(path, 0o700); err != nil || owner.credential == nil {
 		return err
 	}
 	return os.Chown(path, int(owner.credential.Uid), int(owner.credential.Gid))
 }
 
 // release never waits for the removal of what a task left.
-func (s *scratch) release(files taskFiles) {
+func (s *scratch) release(files taskFiles, jobHasMore bool) {
 	if files.script != "" {
 		_ = unix.Unlink(files.script)
 	}
-	if files.tmpDir != "" && unix.Rmdir(files.tmpDir) != nil {
+	if files.tmpDir != "" && (!jobHasMore || !s.keepSpare(files)) && unix.Rmdir(files.tmpDir) != nil {
 		s.removals.Go(func() { s.removeAll(files.tmpDir) })
 	}
+}
+
+func (s *scratch) keepSpare(files taskFiles) bool {
+	if !isUntouched(files.tmpDir) {
+		return false
+	}
+	spare := taskFiles{job: files.job, tmpDir: s.newName()}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.spare) >= maxSpare || unix.Rename(files.tmpDir, spare.tmpDir) != nil {
+		return false
+	}
+	s.spare = append(s.spare, spare)
+	return true
+}
+
+// isUntouched reports whether a folder is still empty and private.
+func isUntouched(dir string) bool {
+	fd, err := unix.Open(dir, unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_NOATIME|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	var stat unix.Stat_t
+	var entries [512]byte // room for ".", ".." and any third name
+	n, err := unix.Getdents(fd, entries[:])
+	if err != nil || unix.Fstat(fd, &stat) != nil || stat.Mode&0o777 != 0o700 {
+		return false
+	}
+	_, names, _ := unix.ParseDirent(entries[:n], 1, nil)
+	return names == 0
+}
+
+// tidy removes the spare folders.
+func (s *scratch) tidy() {
+	s.mu.Lock()
+	spare := s.spare
+	s.spare = nil
+	s.mu.Unlock()
+	for _, files := range spare {
+		s.release(files, false)
+	}
+}
+
+func (s *scratch) untidy() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.spare) > 0
 }
 
 func (s *scratch) removeAll(path string) {
@@ -97,7 +174,7 @@ func (s *scratch) removeAll(path string) {
 	}
 }
 
-func (s *scratch) tidy()        {}
-func (s *scratch) untidy() bool { return false }
-
-func (s *scratch) close() { s.removals.Wait() }
+func (s *scratch) close() {
+	s.tidy()
+	s.removals.Wait()
+}
