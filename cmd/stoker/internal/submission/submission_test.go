@@ -41,7 +41,7 @@ func TestInputsAreRefusedWithTheCause(t *testing.T) {
 		"NUL":               "a\x00b\x00",
 		"no lines":          "\ufeff\r\n \n",
 		"limit of 32 MiB":   strings.Repeat("line\n", int(MaxInputs)/5+1),
-		"limit of 10000000": strings.Repeat("a\n", 10_000_001),
+		"limit is 10000000": strings.Repeat("a\n", 10_000_001),
 	} {
 		if _, err := ReadInputs(file(t, text)); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("got %v, want an error with %q", err, cause)

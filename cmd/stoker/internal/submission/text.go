@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/stoker/stoker/common/ranges"
@@ -51,20 +52,25 @@ func ReadInputs(path string) ([]string, error) {
 	return lines, nil
 }
 
-func nonBlankLines(text string) (lines []string, err error) {
-	for line := range strings.SplitSeq(text, "\n") {
-		if strings.TrimSpace(line) == "" {
-			continue
+func nonBlankLines(text string) ([]string, error) {
+	lines := func(yield func(string) bool) {
+		for line := range strings.SplitSeq(text, "\n") {
+			if strings.TrimSpace(line) != "" && !yield(line) {
+				return
+			}
 		}
-		if len(lines) == ranges.MaxCount {
-			return nil, fmt.Errorf("it has more than the limit of %d lines: split it into several jobs", ranges.MaxCount)
-		}
-		lines = append(lines, line)
 	}
-	if len(lines) == 0 {
+	count := 0
+	for range lines {
+		count++
+	}
+	switch {
+	case count == 0:
 		return nil, errors.New("it has no lines")
+	case count > ranges.MaxCount:
+		return nil, fmt.Errorf("it has %d lines, and the limit is %d: split it into several jobs", count, ranges.MaxCount)
 	}
-	return lines, nil
+	return slices.AppendSeq(make([]string, 0, count), lines), nil
 }
 
 // readText reads a file as editors save it, and returns it with LF line ends and no byte order mark.
