@@ -1,0 +1,83 @@
+package cluster
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const (
+	// markVariable names a sandbox's folder in the environment of all that it starts, and so of their descendants.
+	markVariable = "INTEGRATION_SANDBOX"
+	janitorName  = "stoker-janitor"
+)
+
+// The janitor is this program again. It waits for the end of a pipe that only its parent holds, so it clears the
+// parent's sandboxes away however the parent dies.
+func init() {
+	if len(os.Args) == 2 && os.Args[0] == janitorName {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		clearAway(os.Args[1])
+		syscall.Exit(0)
+	}
+}
+
+// workspace is the folder of this process's binary and sandboxes.
+var workspace = sync.OnceValues(func() (string, error) {
+	dir, err := os.MkdirTemp("", "stoker-test-")
+	if err != nil {
+		return "", err
+	}
+	if err := os.Chmod(dir, 0o755); err != nil { // tasks may run as other users
+		return "", err
+	}
+	janitor := &exec.Cmd{Path: "/proc/self/exe", Args: []string{janitorName, dir}, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
+	if janitorTrigger, err = janitor.StdinPipe(); err != nil {
+		return "", err
+	}
+	return dir, janitor.Start()
+})
+
+// janitorTrigger keeps the pipe from the garbage collector.
+var janitorTrigger io.Closer
+
+func clearAway(dir string) {
+	killMarked(dir)
+	_ = os.RemoveAll(dir) // a leftover in the temporary folder fails no test
+}
+
+// killMarked ends the processes of the sandboxes at or below dir. A worker's watchdog then ends its tasks.
+func killMarked(dir string) {
+	for pids := marked(dir); len(pids) > 0; pids = marked(dir) {
+		for _, pid := range pids {
+			_ = syscall.Kill(pid, syscall.SIGKILL) // it may just have ended
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+func marked(dir string) (pids []int) {
+	mark := []byte("\x00" + markVariable + "=" + dir + "/")
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
+			if bytes.Contains(append([]byte{0}, environment...), mark) {
+				pids = append(pids, pid)
+			}
+		}
+	}
+	return pids
+}
+
+// Alive reports whether a process runs or is paused. One that only waits to be reaped does not.
+func Alive(pid int) bool {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	return err == nil && !bytes.HasPrefix(stat[bytes.LastIndexByte(stat, ')')+1:], []byte(" Z"))
+}
