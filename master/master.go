@@ -2,15 +2,149 @@
 package master
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/user"
+	"strconv"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/version"
 	"github.com/stoker/stoker/config"
+	"github.com/stoker/stoker/master/internal/api"
+	"github.com/stoker/stoker/master/internal/consensus"
+	"github.com/stoker/stoker/master/internal/leader"
+	"github.com/stoker/stoker/master/jobtracker"
+	"github.com/stoker/stoker/master/state"
 )
 
+const handOverTimeout = 5 * time.Second
+
+var machine = consensus.Machine[*state.State]{
+	New:          state.New,
+	ReadSnapshot: state.ReadSnapshot,
+	Apply: func(s *state.State, data []byte) error {
+		entry, err := state.DecodeEntry(data)
+		if err != nil {
+			return err
+		}
+		return s.Apply(entry)
+	},
+}
+
 // Run serves until ctx ends, and then hands the leadership over before it returns.
-func Run(ctx context.Context, settings config.Settings, log hclog.Logger) error {
-	return errors.ErrUnsupported
+func Run(ctx context.Context, settings config.Settings, log hclog.Logger) (err error) {
+	options, err := quorumOptions(&settings, log)
+	if err != nil {
+		return err
+	}
+	if options.Token, err = config.ReadToken(settings.TokenFile); err != nil {
+		return err
+	}
+	address, err := listenAddress(settings.Master.Listen)
+	if err != nil {
+		return err
+	}
+	// The port opens last: while a snapshot loads, callers do better to be refused than to wait.
+	node, err := consensus.Open(options, machine)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, node.Close()) }()
+	listener, err := net.ListenTCP("tcp", address)
+	if err != nil {
+		return fmt.Errorf("%w: stop what uses the port, or change master.listen", err)
+	}
+	seat := leader.NewSeat(node, &settings, log)
+	server := api.NewServer(api.Options{Settings: &settings, Node: node, Seat: seat, Token: options.Token, Account: account(), Log: log})
+	log.Info("serving", "name", options.Name, "address", options.Address, "version", version.String())
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	served := make(chan error, 1)
+	go func() {
+		served <- server.Serve(listener)
+		stop()
+	}()
+	err = seat.Run(ctx)
+
+	handOver, cancel := context.WithTimeout(context.WithoutCancel(ctx), handOverTimeout)
+	defer cancel()
+	if err := node.HandOver(handOver); err != nil {
+		log.Warn("cannot hand over, so the others will hold an election", "error", err)
+	}
+	server.Close()
+	if failure := <-served; !errors.Is(failure, http.ErrServerClosed) {
+		err = errors.Join(err, failure)
+	}
+	return err
+}
+
+// Recover makes a stopped master a quorum by itself, after most masters have been lost for good. Its log may lack the
+// latest commits, so this goes back in time as a restore does: it starts a new epoch, and pauses unfinished jobs.
+func Recover(settings config.Settings, log hclog.Logger) (pausedJobs int, err error) {
+	options, err := quorumOptions(&settings, log)
+	if err != nil {
+		return 0, err
+	}
+	err = consensus.Recover(options, machine, func(survived *state.State) (recovered *state.State) {
+		recovered, pausedJobs = jobtracker.Restore(survived, survived, time.Now())
+		return recovered
+	})
+	return pausedJobs, err
+}
+
+// quorumOptions also fills in the master's name.
+func quorumOptions(settings *config.Settings, log hclog.Logger) (options consensus.Options, err error) {
+	own := &settings.Master
+	if own.Name == "" {
+		if own.Name, err = os.Hostname(); err != nil {
+			return options, fmt.Errorf("set master.name, since the host has none: %w", err)
+		}
+	}
+	if err := settings.Check(); err != nil {
+		return options, err
+	}
+	if own.DataDir == "" {
+		return options, errors.New("master.data_dir is not set: name a folder for this master's log")
+	}
+	options = consensus.Options{
+		Name: own.Name, Address: cmp.Or(own.Peers[own.Name], own.Listen), Dir: own.DataDir,
+		Peers: own.Peers, ElectionTimeout: own.ElectionTimeout.Duration, Log: log,
+	}
+	if len(own.Peers) == 0 && !own.Join {
+		options.Peers = map[string]string{own.Name: options.Address}
+	}
+	if _, listed := options.Peers[own.Name]; !listed && !own.Join {
+		return options, fmt.Errorf("master.peers lacks this master, %q: add it, or correct master.name", own.Name)
+	}
+	return options, nil
+}
+
+func listenAddress(text string) (*net.TCPAddr, error) {
+	address, err := net.ResolveTCPAddr("tcp", text)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("master.listen: %w", err)
+	case address.Port == 0:
+		return nil, errors.New("master.listen: others could not know the port that 0 stands for: name one, such as 7420")
+	case !address.IP.IsLoopback():
+		return nil, fmt.Errorf("master.listen: %s is not a loopback address, and tokens would cross the network in the clear: use 127.0.0.1:%d", text, address.Port)
+	}
+	return address, nil
+}
+
+// account names the Unix account that runs this process.
+func account() ids.User {
+	if current, err := user.Current(); err == nil {
+		return ids.User(current.Username)
+	}
+	return ids.User(strconv.Itoa(os.Geteuid()))
 }

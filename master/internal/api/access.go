@@ -1,0 +1,83 @@
+package api
+
+import (
+	"connectrpc.com/grpcreflect"
+
+	"github.com/stoker/stoker/master/internal/consensus"
+	v1 "github.com/stoker/stoker/rpc/stokerv1/stokerv1connect"
+)
+
+// roles is a set of them.
+type roles uint8
+
+const (
+	gateway roles = 1 << iota
+	user
+	administrator
+	worker
+	master
+
+	local   = user | administrator
+	anybody = gateway | local
+	members = worker | master
+)
+
+// access says who may call each route. One with no row is refused. Which jobs, tokens and reservations a caller may see
+// or change is decided where they are.
+var access = map[string]roles{
+	v1.JobServiceSubmitProcedure:     anybody,
+	v1.JobServiceCancelProcedure:     anybody,
+	v1.JobServiceRetryProcedure:      anybody,
+	v1.JobServiceUpdateProcedure:     anybody,
+	v1.JobServiceRequeueProcedure:    anybody,
+	v1.JobServiceSendSignalProcedure: anybody,
+	v1.JobServiceGetJobProcedure:     anybody,
+	v1.JobServiceListJobsProcedure:   anybody,
+	v1.JobServiceListTasksProcedure:  anybody,
+	v1.JobServiceExplainProcedure:    anybody,
+	v1.JobServiceWatchJobProcedure:   anybody,
+	v1.JobServiceReadOutputProcedure: anybody,
+
+	v1.GatewayServiceOfferProcedure:       anybody,
+	v1.GatewayServiceConfirmProcedure:     anybody,
+	v1.GatewayServiceDeclineProcedure:     anybody,
+	v1.GatewayServiceGetRoomProcedure:     anybody,
+	v1.GatewayServiceWatchEventsProcedure: anybody,
+
+	v1.ReservationServiceReserveProcedure:          local,
+	v1.ReservationServiceReleaseProcedure:          local,
+	v1.ReservationServiceListReservationsProcedure: local,
+
+	v1.AccountServiceAddGridProcedure:     administrator,
+	v1.AccountServiceSetGridProcedure:     administrator,
+	v1.AccountServiceRemoveGridProcedure:  administrator,
+	v1.AccountServiceListGridsProcedure:   anybody,
+	v1.AccountServiceSetUserProcedure:     administrator,
+	v1.AccountServiceListUsersProcedure:   local,
+	v1.AccountServiceAddTokenProcedure:    local,
+	v1.AccountServiceRevokeTokenProcedure: local,
+	v1.AccountServiceListTokensProcedure:  local,
+	v1.AccountServiceGetUsageProcedure:    anybody,
+
+	v1.ClusterServiceGetStatusProcedure:          anybody,
+	v1.ClusterServiceListNodesProcedure:          anybody,
+	v1.ClusterServiceDrainNodeProcedure:          administrator,
+	v1.ClusterServiceResumeNodeProcedure:         administrator,
+	v1.ClusterServiceRemoveNodeProcedure:         administrator,
+	v1.ClusterServiceResumeRestoredJobsProcedure: administrator,
+
+	v1.QuorumServiceListMastersProcedure:  anybody,
+	v1.QuorumServiceAddMasterProcedure:    administrator,
+	v1.QuorumServiceRemoveMasterProcedure: administrator,
+	v1.QuorumServiceBackupProcedure:       administrator,
+	v1.QuorumServiceRestoreProcedure:      administrator,
+
+	v1.WorkerServiceExchangeProcedure:      worker,
+	v1.WorkerServiceDeliverOutputProcedure: worker,
+
+	consensus.RaftPath:   master,
+	consensus.StatusPath: master,
+
+	"/" + grpcreflect.ReflectV1ServiceName + "/ServerReflectionInfo":      anybody,
+	"/" + grpcreflect.ReflectV1AlphaServiceName + "/ServerReflectionInfo": anybody,
+}

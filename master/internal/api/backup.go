@@ -1,0 +1,93 @@
+package api
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"connectrpc.com/connect"
+
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/master/state"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+const (
+	backupPart = int(256 * units.KiB)
+	maxBackup  = 8 * units.GiB
+)
+
+func (s *server) Backup(ctx context.Context, _ *stokerv1.BackupRequest, stream *connect.ServerStream[stokerv1.BackupResponse]) error {
+	current, err := s.read(ctx)
+	if err != nil {
+		return err
+	}
+	out := bufio.NewWriterSize(backupWriter{stream}, backupPart)
+	if err := cmp.Or(current.WriteSnapshot(out), out.Flush()); err != nil {
+		return err
+	}
+	s.audit(ctx)
+	return nil
+}
+
+type backupWriter struct {
+	stream *connect.ServerStream[stokerv1.BackupResponse]
+}
+
+func (w backupWriter) Write(data []byte) (int, error) {
+	for part := range slices.Chunk(data, backupPart) {
+		if err := w.stream.Send(&stokerv1.BackupResponse{Data: part}); err != nil {
+			return 0, err
+		}
+	}
+	return len(data), nil
+}
+
+func (s *server) Restore(ctx context.Context, stream *connect.ClientStream[stokerv1.RestoreRequest]) (*stokerv1.RestoreResponse, error) {
+	loop, err := s.Seat.Loop()
+	if err != nil {
+		return nil, err
+	}
+	in := &backupReader{stream: stream}
+	backup, err := state.ReadSnapshot(in)
+	if stream.Err() != nil {
+		return nil, stream.Err()
+	}
+	if err != nil {
+		return nil, connect.NewError(connect.CodeInvalidArgument, fmt.Errorf("nothing was restored: %w", err))
+	}
+	// It is written to the log, whose pages are half full, and then to a snapshot.
+	if err := s.needDisk(3 * int(in.size)); err != nil {
+		return nil, err
+	}
+	paused, err := loop.Restore(ctx, backup)
+	if err != nil {
+		return nil, err
+	}
+	s.audit(ctx, "size", in.size)
+	return &stokerv1.RestoreResponse{PausedJobs: uint32(paused)}, nil
+}
+
+type backupReader struct {
+	stream *connect.ClientStream[stokerv1.RestoreRequest]
+	unread []byte
+	size   units.Bytes
+}
+
+func (r *backupReader) Read(into []byte) (int, error) {
+	for len(r.unread) == 0 {
+		if !r.stream.Receive() {
+			return 0, cmp.Or(r.stream.Err(), io.EOF)
+		}
+		r.unread = r.stream.Msg().GetData()
+		if r.size += units.Bytes(len(r.unread)); r.size > maxBackup {
+			return 0, fmt.Errorf("the backup is above the limit of %v", maxBackup)
+		}
+	}
+	n := copy(into, r.unread)
+	r.unread = r.unread[n:]
+	return n, nil
+}

@@ -1,0 +1,33 @@
+package api
+
+import (
+	"context"
+
+	"github.com/stoker/stoker/master/internal/report"
+	"github.com/stoker/stoker/master/jobtracker"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+func (s *server) GetStatus(ctx context.Context, r *stokerv1.GetStatusRequest) (*stokerv1.GetStatusResponse, error) {
+	return query(ctx, s, r, report.View.GetStatus)
+}
+
+func (s *server) ListNodes(ctx context.Context, r *stokerv1.ListNodesRequest) (*stokerv1.ListNodesResponse, error) {
+	return query(ctx, s, r, report.View.ListNodes)
+}
+
+func (s *server) DrainNode(ctx context.Context, r *stokerv1.DrainNodeRequest) (*stokerv1.DrainNodeResponse, error) {
+	return administer(ctx, s, r, (*jobtracker.Turn).DrainNode, "node", r.GetNode(), "reason", r.GetReason())
+}
+
+func (s *server) ResumeNode(ctx context.Context, r *stokerv1.ResumeNodeRequest) (*stokerv1.ResumeNodeResponse, error) {
+	return administer(ctx, s, r, (*jobtracker.Turn).ResumeNode, "node", r.GetNode())
+}
+
+func (s *server) RemoveNode(ctx context.Context, r *stokerv1.RemoveNodeRequest) (*stokerv1.RemoveNodeResponse, error) {
+	return administer(ctx, s, r, (*jobtracker.Turn).RemoveNode, "node", r.GetNode())
+}
+
+func (s *server) ResumeRestoredJobs(ctx context.Context, r *stokerv1.ResumeRestoredJobsRequest) (*stokerv1.ResumeRestoredJobsResponse, error) {
+	return administer(ctx, s, r, (*jobtracker.Turn).ResumeRestoredJobs)
+}

@@ -1,0 +1,92 @@
+package api
+
+import (
+	"context"
+	"fmt"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/stoker/stoker/master/internal/report"
+	"github.com/stoker/stoker/master/jobtracker"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+func (s *server) Submit(ctx context.Context, r *stokerv1.SubmitRequest) (*stokerv1.SubmitResponse, error) {
+	return addWork(ctx, s, r, (*jobtracker.Turn).Submit)
+}
+
+func (s *server) Cancel(ctx context.Context, r *stokerv1.CancelRequest) (*stokerv1.CancelResponse, error) {
+	return change(ctx, s, r, (*jobtracker.Turn).Cancel)
+}
+
+func (s *server) Retry(ctx context.Context, r *stokerv1.RetryRequest) (*stokerv1.RetryResponse, error) {
+	return addWork(ctx, s, r, (*jobtracker.Turn).Retry)
+}
+
+func (s *server) Update(ctx context.Context, r *stokerv1.UpdateRequest) (*stokerv1.UpdateResponse, error) {
+	return change(ctx, s, r, (*jobtracker.Turn).Update)
+}
+
+func (s *server) Requeue(ctx context.Context, r *stokerv1.RequeueRequest) (*stokerv1.RequeueResponse, error) {
+	return change(ctx, s, r, (*jobtracker.Turn).Requeue)
+}
+
+func (s *server) SendSignal(ctx context.Context, r *stokerv1.SendSignalRequest) (*stokerv1.SendSignalResponse, error) {
+	return change(ctx, s, r, (*jobtracker.Turn).SendSignal)
+}
+
+func (s *server) GetJob(ctx context.Context, r *stokerv1.GetJobRequest) (*stokerv1.GetJobResponse, error) {
+	return query(ctx, s, r, report.View.GetJob)
+}
+
+func (s *server) ListJobs(ctx context.Context, r *stokerv1.ListJobsRequest) (*stokerv1.ListJobsResponse, error) {
+	return query(ctx, s, r, report.View.ListJobs)
+}
+
+func (s *server) ListTasks(ctx context.Context, r *stokerv1.ListTasksRequest) (*stokerv1.ListTasksResponse, error) {
+	return query(ctx, s, r, report.View.ListTasks)
+}
+
+func (s *server) Explain(ctx context.Context, r *stokerv1.ExplainRequest) (*stokerv1.ExplainResponse, error) {
+	return query(ctx, s, r, report.View.Explain)
+}
+
+func (s *server) WatchJob(ctx context.Context, r *stokerv1.WatchJobRequest, stream *connect.ServerStream[stokerv1.WatchJobResponse]) error {
+	var last *stokerv1.WatchJobResponse
+	return s.watch(ctx, func(view report.View) (done bool, err error) {
+		for more := true; more; more = last.GetMore() {
+			next, err := view.WatchJob(r)
+			if err != nil {
+				return false, err
+			}
+			if !proto.Equal(next, last) {
+				if err := stream.Send(next); err != nil {
+					return false, err
+				}
+			}
+			last, r.Cursor, next.Ended = next, next.GetCursor(), nil
+		}
+		return last.GetJob().GetEndedAt() != nil, nil
+	})
+}
+
+const maxOutputRefs = 1000
+
+func (s *server) ReadOutput(ctx context.Context, r *stokerv1.ReadOutputRequest) (*stokerv1.ReadOutputResponse, error) {
+	if len(r.GetRefs()) > maxOutputRefs {
+		return nil, connect.NewError(connect.CodeInvalidArgument,
+			fmt.Errorf("the request has %d refs, and the limit is %d: ask in several", len(r.GetRefs()), maxOutputRefs))
+	}
+	return query(ctx, s, r, func(view report.View, r *stokerv1.ReadOutputRequest) (*stokerv1.ReadOutputResponse, error) {
+		if err := view.CheckOutputAccess(r.GetJob()); err != nil {
+			return nil, err
+		}
+		loop, err := s.Seat.Loop()
+		if err != nil {
+			return nil, err
+		}
+		pieces, err := loop.FetchOutput(ctx, r)
+		return &stokerv1.ReadOutputResponse{Pieces: pieces}, err
+	})
+}

@@ -1,0 +1,63 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"connectrpc.com/connect"
+
+	"github.com/stoker/stoker/common/address"
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/master/internal/consensus"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+func (s *server) ListMasters(ctx context.Context, _ *stokerv1.ListMastersRequest) (*stokerv1.ListMastersResponse, error) {
+	if _, err := s.read(ctx); err != nil {
+		return nil, err
+	}
+	response := &stokerv1.ListMastersResponse{}
+	for _, m := range s.Node.Members() {
+		role := stokerv1.MasterRole_MASTER_ROLE_UNREACHABLE
+		if m.Self {
+			role = stokerv1.MasterRole_MASTER_ROLE_LEADER
+		} else if m.Reachable {
+			role = stokerv1.MasterRole_MASTER_ROLE_FOLLOWER
+		}
+		response.Masters = append(response.Masters, &stokerv1.Master{
+			Name: m.Name, Address: m.Address, Role: role, Voter: m.Voter, Behind: m.Behind, Version: m.Version,
+		})
+	}
+	return response, nil
+}
+
+func (s *server) AddMaster(ctx context.Context, r *stokerv1.AddMasterRequest) (*stokerv1.AddMasterResponse, error) {
+	if err := cmp.Or(ids.CheckName("master", r.GetName()), address.Check(r.GetAddress())); err != nil {
+		return nil, connect.NewError(connect.CodeInvalidArgument, err)
+	}
+	err := s.changeMembers(ctx, func() error { return s.Node.Add(ctx, r.GetName(), r.GetAddress()) }, "master", r.GetName(), "address", r.GetAddress())
+	return &stokerv1.AddMasterResponse{}, err
+}
+
+// RemoveMaster succeeds for a name that is not a member's, as a repeat of a removal must.
+func (s *server) RemoveMaster(ctx context.Context, r *stokerv1.RemoveMasterRequest) (*stokerv1.RemoveMasterResponse, error) {
+	err := s.changeMembers(ctx, func() error { return s.Node.Remove(ctx, r.GetName()) }, "master", r.GetName())
+	return &stokerv1.RemoveMasterResponse{}, err
+}
+
+func (s *server) changeMembers(ctx context.Context, change func() error, details ...any) error {
+	if _, err := s.read(ctx); err != nil {
+		return err
+	}
+	err := change()
+	if _, refused := errors.AsType[consensus.Refusal](err); refused {
+		return connect.NewError(connect.CodeFailedPrecondition, err)
+	}
+	if err != nil {
+		s.Log.Info("a change of masters is left to the next try", "cause", err)
+		return s.Seat.Unavailable()
+	}
+	s.audit(ctx, details...)
+	return nil
+}

@@ -1,0 +1,140 @@
+package leader
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/master/internal/consensus"
+	"github.com/stoker/stoker/master/jobtracker"
+	"github.com/stoker/stoker/master/state"
+)
+
+// Loop is the leader's work in one term. Its methods are for any goroutine, and none of them can hold up a turn.
+type Loop struct {
+	ctx       context.Context // ends with the Loop
+	seat      *Seat
+	term      *consensus.Term[*state.State]
+	began     time.Time
+	inbox     *inbox
+	restores  chan *restore
+	links     links
+	relay     relay
+	published atomic.Pointer[publication]
+}
+
+// publication is a committed state. Its channel closes when there is a later one.
+type publication struct {
+	state    *state.State
+	replaced chan struct{}
+}
+
+func newLoop(ctx context.Context, seat *Seat, term *consensus.Term[*state.State]) *Loop {
+	l := &Loop{ctx: ctx, seat: seat, term: term, began: time.Now(), inbox: newInbox(), restores: make(chan *restore)}
+	l.links.byNode = map[ids.Node]*link{}
+	l.published.Store(&publication{term.State(), make(chan struct{})})
+	return l
+}
+
+func (l *Loop) now() jobtracker.Now {
+	now := time.Now()
+	return jobtracker.Now{Wall: now.Round(0), Mono: now.Sub(l.began)}
+}
+
+// run takes turns until the term ends or a commit fails, and returns the cause.
+func (l *Loop) run() error {
+	tracker := jobtracker.New(l.seat.settings, l.term.Number, strings.ToLower(rand.Text()[:16]), l.now())
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-l.ctx.Done():
+			return context.Cause(l.ctx)
+		case restore := <-l.restores:
+			return l.restore(restore)
+		case <-l.inbox.filled:
+		case <-timer.C:
+		}
+		wake, err := l.turn(tracker)
+		if err != nil {
+			return err
+		}
+		timer.Reset(wake - l.now().Mono)
+	}
+}
+
+func (l *Loop) turn(tracker *jobtracker.JobTracker) (wake time.Duration, err error) {
+	news, requests := l.inbox.take()
+	turn := tracker.Begin(l.State(), l.now())
+	for _, item := range news {
+		l.hear(turn, item)
+	}
+	for _, request := range requests {
+		request.decide(turn)
+	}
+	decision := turn.Finish()
+	if err := l.commit(decision); err != nil {
+		return 0, err
+	}
+	l.sendOrders(decision.Orders, news)
+	for _, request := range requests {
+		request.answer(decision.Entry != nil)
+	}
+	if decision.HandOver {
+		l.seat.log.Warn("most nodes are silent, so another master gets a try")
+		if err := l.seat.node.HandOver(l.ctx); err != nil {
+			l.seat.log.Warn("cannot hand over", "error", err)
+		}
+	}
+	return decision.Wake, nil
+}
+
+func (l *Loop) commit(decision jobtracker.Decision) error {
+	if decision.Entry == nil {
+		return nil
+	}
+	entry, err := proto.Marshal(decision.Entry)
+	if err != nil {
+		return err
+	}
+	if err := l.term.Commit(entry, decision.State); err != nil {
+		return err
+	}
+	close(l.published.Swap(&publication{decision.State, make(chan struct{})}).replaced)
+	return nil
+}
+
+// State returns the latest state that this Loop has committed. If another master leads by now, it is stale.
+func (l *Loop) State() *state.State { return l.published.Load().state }
+
+// Read returns a state that holds all that any master had acknowledged when the call began.
+func (l *Loop) Read(ctx context.Context) (*state.State, error) {
+	err := l.term.Confirm(ctx)
+	if errors.Is(err, consensus.ErrDeposed) || l.ctx.Err() != nil {
+		return nil, l.seat.Unavailable()
+	}
+	return l.State(), err
+}
+
+// await waits for a value for as long as both the caller and the Loop last.
+func await[T any](ctx context.Context, l *Loop, values <-chan T) (value T, err error) {
+	select {
+	case value = <-values:
+		return value, nil
+	case <-ctx.Done():
+		return value, ctx.Err()
+	case <-l.ctx.Done():
+	}
+	select {
+	case value = <-values: // it came just before the end
+		return value, nil
+	default:
+		return value, l.seat.Unavailable()
+	}
+}

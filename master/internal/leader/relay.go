@@ -1,0 +1,91 @@
+package leader
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+const (
+	outputPerReply = 4 * units.MiB
+	outputWait     = 3 * time.Second
+	outputTimeout  = 10 * time.Second
+)
+
+// relay matches what workers deliver with the readers that asked for it.
+type relay struct {
+	waiting sync.Map // an OutputRequest's id to a chan []*stokerv1.OutputPiece
+}
+
+func (r *relay) deliver(delivery *stokerv1.DeliverOutputRequest) {
+	if reader, ok := r.waiting.LoadAndDelete(delivery.GetId()); ok {
+		reader.(chan []*stokerv1.OutputPiece) <- delivery.GetPieces()
+	}
+}
+
+// FetchOutput asks each ref's node for its output, and returns one piece for each ref. The caller may read the job.
+func (l *Loop) FetchOutput(ctx context.Context, request *stokerv1.ReadOutputRequest) ([]*stokerv1.OutputPiece, error) {
+	refs := request.GetRefs()
+	places := map[ids.Node][]int{}
+	for i, ref := range refs {
+		places[ids.Node(ref.GetNode())] = append(places[ids.Node(ref.GetNode())], i)
+	}
+	pieces := make([]*stokerv1.OutputPiece, len(refs))
+	var fetching sync.WaitGroup
+	for node, own := range places {
+		ask := &stokerv1.OutputRequest{
+			Id:       rand.Uint64(), // not a count, which another term would repeat
+			Job:      request.GetJob(),
+			MaxBytes: uint64(outputPerReply) / uint64(len(places)),
+		}
+		for _, i := range own {
+			ask.Refs = append(ask.Refs, refs[i])
+		}
+		if request.GetWait() && len(refs) == 1 {
+			ask.Wait = durationpb.New(outputWait)
+		}
+		fetching.Go(func() {
+			delivered, problem := l.askNode(ctx, node, ask)
+			for n, i := range own {
+				if problem == nil {
+					pieces[i] = delivered[n]
+				} else {
+					pieces[i] = &stokerv1.OutputPiece{NextOffset: refs[i].GetOffset(), Problem: problem.Error(), Retryable: true}
+				}
+			}
+		})
+	}
+	fetching.Wait()
+	if l.ctx.Err() != nil {
+		return nil, l.seat.Unavailable()
+	}
+	return pieces, ctx.Err()
+}
+
+func (l *Loop) askNode(ctx context.Context, node ids.Node, ask *stokerv1.OutputRequest) ([]*stokerv1.OutputPiece, error) {
+	link := l.links.of(node)
+	if link == nil {
+		return nil, fmt.Errorf("node %s, which keeps this output, is not connected", node)
+	}
+	ctx, cancel := context.WithTimeout(ctx, ask.GetWait().AsDuration()+outputTimeout)
+	defer cancel()
+	defer context.AfterFunc(link.ctx, cancel)()
+	delivery := make(chan []*stokerv1.OutputPiece, 1)
+	l.relay.waiting.Store(ask.GetId(), delivery)
+	defer l.relay.waiting.Delete(ask.GetId())
+
+	link.send(&stokerv1.ExchangeResponse{Message: &stokerv1.ExchangeResponse_OutputRequest{OutputRequest: ask}})
+	pieces, err := await(ctx, l, delivery)
+	if err != nil || len(pieces) != len(ask.GetRefs()) {
+		return nil, fmt.Errorf("node %s, which keeps this output, did not deliver it", node)
+	}
+	return pieces, nil
+}

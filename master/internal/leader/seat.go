@@ -1,0 +1,74 @@
+// Package leader runs the JobTracker while this master leads: it feeds it requests, heartbeats and the time, commits what
+// it decides, and only then tells anybody.
+package leader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"connectrpc.com/connect"
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/stoker/stoker/config"
+	"github.com/stoker/stoker/master/internal/consensus"
+	"github.com/stoker/stoker/master/state"
+	"github.com/stoker/stoker/rpc"
+)
+
+// Node is this master's part of the quorum.
+type Node = consensus.Node[*state.State]
+
+// Seat holds a Loop whenever this master leads.
+type Seat struct {
+	node     *Node
+	settings *config.Settings
+	log      hclog.Logger
+	loop     atomic.Pointer[Loop]
+}
+
+// NewSeat makes an empty Seat.
+func NewSeat(node *Node, settings *config.Settings, log hclog.Logger) *Seat {
+	return &Seat{node: node, settings: settings, log: log}
+}
+
+// Run returns when ctx ends, or with the fault that stopped the Node.
+func (s *Seat) Run(ctx context.Context) error {
+	return s.node.Lead(ctx, func(ctx context.Context, term *consensus.Term[*state.State]) {
+		ctx, end := context.WithCancel(ctx)
+		defer end()
+		loop := newLoop(ctx, s, term)
+		s.log.Info("leading", "term", term.Number)
+		s.loop.Store(loop)
+		cause := loop.run()
+		s.loop.Store(nil)
+		s.log.Info("stopped leading", "term", term.Number, "cause", cause)
+	})
+}
+
+// Loop returns the present Loop, or else Unavailable.
+func (s *Seat) Loop() (*Loop, error) {
+	if loop := s.loop.Load(); loop != nil {
+		return loop, nil
+	}
+	return nil, s.Unavailable()
+}
+
+// Unavailable is the error that sends a client on to the leader.
+func (s *Seat) Unavailable() error {
+	address, self := s.node.Leader()
+	if address != "" && !self {
+		err := connect.NewError(connect.CodeUnavailable, fmt.Errorf("this master does not lead: ask %s", address))
+		err.Meta().Set(rpc.LeaderHeader, address)
+		return err
+	}
+	cause := errors.New("no master leads: an election is under way, or most masters are down")
+	if self {
+		cause = errors.New("the leadership is changing: try again")
+	}
+	if failure := s.node.WriteFailure(); failure != nil {
+		cause = fmt.Errorf("master %s cannot write to its disk: %w", s.settings.Master.Name, failure)
+	}
+	return connect.NewError(connect.CodeUnavailable, cause)
+}
