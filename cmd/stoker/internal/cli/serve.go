@@ -14,13 +14,15 @@ import (
 )
 
 func masterCommand() *cobra.Command {
-	return serving(master.Run, &cobra.Command{
+	command := serving(master.Run, &cobra.Command{
 		Use:   "master --config FILE",
 		Short: "Run a master",
 		Long: `Run a master, with its log on standard error. On SIGTERM or Ctrl-C a leader
 hands over before it stops.`,
 		Example: "  stoker master --config /etc/stoker/master.toml --set queue.guard=off",
 	})
+	command.AddCommand(recoverCommand())
+	return command
 }
 
 func workerCommand() *cobra.Command {

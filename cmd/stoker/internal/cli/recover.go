@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/display"
+	"github.com/stoker/stoker/master"
+)
+
+func recoverCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "recover --config FILE",
+		Short: "Make a stopped master a quorum by itself, when most masters are gone for good",
+		Long: `Make a stopped master a quorum by itself, when most masters are gone for good.
+If they can come back, start them instead: that loses nothing.
+
+This master may lack the last changes, so unfinished jobs are paused as after a
+restore, and the old masters are refused from now on. Stop every master, and copy
+this one's data folder first.`,
+		Example: "  stoker master recover --config /etc/stoker/master.toml",
+		Args:    noArguments,
+	}
+	load := addSettingsFlags(command)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		settings, err := load()
+		if err != nil {
+			return err
+		}
+		paused, err := master.Recover(settings, hclog.New(&hclog.LoggerOptions{Output: command.ErrOrStderr()}))
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(command.ErrOrStderr(), "recovered %s%s\nStart this master, then add others with `stoker masters add`.\n", settings.Master.DataDir,
+			onlyIf(paused > 0, ", with "+display.Count(paused, "job")+" paused until `stoker unpause --restored`"))
+		return nil
+	}
+	return command
+}
