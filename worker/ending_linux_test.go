@@ -119,9 +119,9 @@ func TestC2LongTaskSurvivesShortOnes(t *testing.T) {
 	s := newSite(t)
 	s.place(shell("echo $$ > long; exec sleep 600"))
 	long := s.pidIn("long")
-	for range 40 {
+	for range 200 {
 		var batch []*stokerv1.Placement
-		for range 50 {
+		for range 10 {
 			batch = append(batch, s.place(&stokerv1.JobSpec{Command: []string{"true"}}))
 		}
 		for _, placement := range batch {

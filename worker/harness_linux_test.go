@@ -63,6 +63,7 @@ type site struct {
 	last       *stokerv1.Heartbeat
 	serial     uint64
 	session    uint64
+	sent       uint64
 	changes    map[uint64]*stokerv1.Placement // by serial
 	jobs       map[uint64]*stokerv1.JobOrder
 	results    map[uint64]*stokerv1.Result
@@ -167,7 +168,7 @@ func (s *site) hear(beat *stokerv1.Heartbeat) {
 		s.serial++
 		s.session = s.serial
 	}
-	s.last = beat
+	s.last, s.sent = beat, beat.Accepted
 	for _, result := range beat.Results {
 		s.results[result.Ticket] = result
 	}
@@ -176,7 +177,7 @@ func (s *site) hear(beat *stokerv1.Heartbeat) {
 
 func (s *site) sendOrders(acknowledged uint64) {
 	orders := &stokerv1.Orders{
-		ClusterId: "c1", Boot: s.last.Boot, Session: s.session, After: s.last.Accepted, Through: s.serial, Acknowledged: acknowledged,
+		ClusterId: "c1", Boot: s.last.Boot, Session: s.session, After: s.sent, Through: s.serial, Acknowledged: acknowledged,
 		Settings: &stokerv1.WorkerSettings{
 			HeartbeatInterval: durationpb.New(200 * time.Millisecond), EarlyHeartbeats: true,
 			LeaseTimeout: durationpb.New(patience), KillGrace: durationpb.New(s.grace),
@@ -187,6 +188,7 @@ func (s *site) sendOrders(acknowledged uint64) {
 			orders.Placements, orders.Jobs = append(orders.Placements, placement), append(orders.Jobs, s.jobs[placement.Job])
 		}
 	}
+	s.sent = s.serial
 	s.send(&stokerv1.ExchangeResponse{Message: &stokerv1.ExchangeResponse_Orders{Orders: orders}})
 }
 

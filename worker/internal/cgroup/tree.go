@@ -104,7 +104,7 @@ func (t *Tree) LimitsMemory() bool { return t.memory }
 // Tidy removes the cgroups that no attempt uses.
 func (t *Tree) Tidy() {
 	t.mu.Lock()
-	unused := append(t.dying, t.idle...)
+	unused := slices.Concat(t.dying, t.idle)
 	t.dying, t.idle = nil, nil
 	t.mu.Unlock()
 	unused = slices.DeleteFunc(unused, func(g *Group) bool {

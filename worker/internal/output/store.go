@@ -162,7 +162,7 @@ func (s *Store) append(e entry, data []byte) error {
 		if err != nil {
 			return err
 		}
-		_ = file.Chmod(0o600) // whatever a job's umask is
+		_ = file.Chmod(0o600) // the umask is a job's while one of its tasks is launched
 		segment.entries = map[key][]entry{}
 		s.segments, s.last = append(s.segments, segment), segment.number
 		s.active = &activeSegment{segment: segment, file: file, opened: now}

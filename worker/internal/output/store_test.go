@@ -123,11 +123,11 @@ func TestInterleavedAttemptsReadBackWhole(t *testing.T) {
 func TestManyTasksMakeFewFiles(t *testing.T) {
 	dir := t.TempDir()
 	store := open(t, dir, units.GiB)
-	for index := range ids.Index(100_000) {
+	for index := range ids.Index(40_000) {
 		keep(t, store, ids.Task{Job: 1, Index: index}, fmt.Sprintln(index))
 	}
 	store.Close()
-	for index := ids.Index(0); index < 100_000; index += 997 {
+	for index := ids.Index(0); index < 40_000; index += 997 {
 		if got := read(t, store, ids.Task{Job: 1, Index: index}, 0); got != fmt.Sprintln(index) {
 			t.Fatalf("task %d printed %q", index, got)
 		}

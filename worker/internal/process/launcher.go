@@ -22,14 +22,13 @@ type launcher struct {
 	*Runner
 	null      int
 	unbranded unix.Rlimit
-	umask     int
 	accounts  *accounts
 	jobs      jobCache
 	env       []string // reused from launch to launch
 }
 
 func newLauncher(r *Runner) (*launcher, error) {
-	l := &launcher{Runner: r, umask: -1}
+	l := &launcher{Runner: r}
 	var err error
 	if l.unbranded, err = checkBranding(); err != nil {
 		return nil, err
@@ -80,10 +79,6 @@ func (l *launcher) launch(t *task) error {
 	if err != nil {
 		return err
 	}
-	if job.umask != l.umask {
-		l.umask = job.umask
-		unix.Umask(job.umask)
-	}
 	t.uid = job.account.uid
 	if t.files, err = l.scratch.acquire(job); err != nil {
 		return nodeFault{err}
@@ -93,6 +88,7 @@ func (l *launcher) launch(t *task) error {
 			return nodeFault{err}
 		}
 	}
+	defer unix.Umask(unix.Umask(job.umask))
 	args := job.arguments(t)
 	var program string
 	var streams streams

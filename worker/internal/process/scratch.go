@@ -89,10 +89,9 @@ func (s *scratch) takeSpare(job uint64) (files taskFiles) {
 	return files
 }
 
-// giveTo sets the mode as well, which the job's umask may have cut down.
 func giveTo(owner *account, path string) error {
-	if err := os.Chmod(path, 0o700); err != nil || owner.credential == nil {
-		return err
+	if owner.credential == nil {
+		return nil
 	}
 	return os.Chown(path, int(owner.credential.Uid), int(owner.credential.Gid))
 }

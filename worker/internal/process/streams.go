@@ -25,7 +25,8 @@ type streams struct {
 // open must run with the rights of the task's account.
 func (s *streams) open(job *job, t *task, null int) error {
 	spec := job.spec
-	stdin, stdout, stderr := null, null, null
+	stdin := null
+	var stdout, stderr int
 	var err error
 	if spec.Stdin != "" && spec.Stdin != discard {
 		path, _ := job.expand(spec.Stdin, t)

@@ -11,10 +11,12 @@ import (
 	"github.com/stoker/stoker/worker/tasktracker"
 )
 
-// A sweep reads all of /proc, so its pace follows its cost: routine sweeps take at most a fiftieth of a CPU.
+// A sweep reads all of /proc, so its pace follows its cost: routine sweeps take about a fiftieth of a CPU.
 const (
 	routinePause  = 250 * time.Millisecond
 	routineFactor = 50
+	// maxCost keeps a sweep that was held up on a loaded machine from putting off the next for long.
+	maxCost = 40 * time.Millisecond
 	// hurriedPause is the pace while an attempt that is ending waits for its last processes.
 	hurriedPause  = 20 * time.Millisecond
 	hurriedFactor = 5
@@ -41,7 +43,7 @@ func (r *Runner) sweepWhileBusy() {
 		began := time.Now()
 		routine := !began.Before(routineAt)
 		hurry := r.sweep(routine)
-		cost := time.Since(began)
+		cost := min(time.Since(began), maxCost)
 		if routine {
 			routineAt = began.Add(max(routinePause, routineFactor*cost))
 		}
