@@ -1197,7 +1197,9 @@ type ListJobsRequest struct {
 	// At most 1,000, which is also the default.
 	PageSize uint32 `protobuf:"varint,7,opt,name=page_size,json=pageSize" json:"page_size,omitempty"`
 	// 0, or the next_page of the last reply.
-	Page          uint64 `protobuf:"varint,8,opt,name=page" json:"page,omitempty"`
+	Page uint64 `protobuf:"varint,8,opt,name=page" json:"page,omitempty"`
+	// Leaves out the jobs that ended before this.
+	EndedSince    *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=ended_since,json=endedSince" json:"ended_since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1286,6 +1288,13 @@ func (x *ListJobsRequest) GetPage() uint64 {
 		return x.Page
 	}
 	return 0
+}
+
+func (x *ListJobsRequest) GetEndedSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndedSince
+	}
+	return nil
 }
 
 type ListJobsResponse struct {
@@ -1916,7 +1925,7 @@ const file_stoker_v1_job_proto_rawDesc = "" +
 	"\rGetJobRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\"2\n" +
 	"\x0eGetJobResponse\x12 \n" +
-	"\x03job\x18\x01 \x01(\v2\x0e.stoker.v1.JobR\x03job\"\xf0\x01\n" +
+	"\x03job\x18\x01 \x01(\v2\x0e.stoker.v1.JobR\x03job\"\xad\x02\n" +
 	"\x0fListJobsRequest\x12(\n" +
 	"\x06states\x18\x01 \x03(\x0e2\x10.stoker.v1.StateR\x06states\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x14\n" +
@@ -1925,7 +1934,9 @@ const file_stoker_v1_job_proto_rawDesc = "" +
 	"\x03ids\x18\x05 \x03(\x04R\x03ids\x12!\n" +
 	"\fnewest_first\x18\x06 \x01(\bR\vnewestFirst\x12\x1b\n" +
 	"\tpage_size\x18\a \x01(\rR\bpageSize\x12\x12\n" +
-	"\x04page\x18\b \x01(\x04R\x04page\"S\n" +
+	"\x04page\x18\b \x01(\x04R\x04page\x12;\n" +
+	"\vended_since\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"endedSince\"S\n" +
 	"\x10ListJobsResponse\x12\"\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x0e.stoker.v1.JobR\x04jobs\x12\x1b\n" +
 	"\tnext_page\x18\x02 \x01(\x04R\bnextPage\"\xa1\x01\n" +
@@ -2054,45 +2065,46 @@ var file_stoker_v1_job_proto_depIdxs = []int32{
 	36, // 19: stoker.v1.SendSignalRequest.signal:type_name -> stoker.v1.Signal
 	0,  // 20: stoker.v1.GetJobResponse.job:type_name -> stoker.v1.Job
 	29, // 21: stoker.v1.ListJobsRequest.states:type_name -> stoker.v1.State
-	0,  // 22: stoker.v1.ListJobsResponse.jobs:type_name -> stoker.v1.Job
-	4,  // 23: stoker.v1.ListTasksRequest.selection:type_name -> stoker.v1.Selection
-	29, // 24: stoker.v1.ListTasksRequest.states:type_name -> stoker.v1.State
-	3,  // 25: stoker.v1.ListTasksResponse.tasks:type_name -> stoker.v1.Task
-	31, // 26: stoker.v1.ExplainResponse.expected_start:type_name -> google.protobuf.Timestamp
-	0,  // 27: stoker.v1.WatchJobResponse.job:type_name -> stoker.v1.Job
-	34, // 28: stoker.v1.WatchJobResponse.ended:type_name -> stoker.v1.Attempt
-	34, // 29: stoker.v1.WatchJobResponse.running:type_name -> stoker.v1.Attempt
-	37, // 30: stoker.v1.ReadOutputRequest.refs:type_name -> stoker.v1.OutputRef
-	38, // 31: stoker.v1.ReadOutputResponse.pieces:type_name -> stoker.v1.OutputPiece
-	5,  // 32: stoker.v1.JobService.Submit:input_type -> stoker.v1.SubmitRequest
-	7,  // 33: stoker.v1.JobService.Cancel:input_type -> stoker.v1.CancelRequest
-	9,  // 34: stoker.v1.JobService.Retry:input_type -> stoker.v1.RetryRequest
-	11, // 35: stoker.v1.JobService.Update:input_type -> stoker.v1.UpdateRequest
-	13, // 36: stoker.v1.JobService.Requeue:input_type -> stoker.v1.RequeueRequest
-	15, // 37: stoker.v1.JobService.SendSignal:input_type -> stoker.v1.SendSignalRequest
-	17, // 38: stoker.v1.JobService.GetJob:input_type -> stoker.v1.GetJobRequest
-	19, // 39: stoker.v1.JobService.ListJobs:input_type -> stoker.v1.ListJobsRequest
-	21, // 40: stoker.v1.JobService.ListTasks:input_type -> stoker.v1.ListTasksRequest
-	23, // 41: stoker.v1.JobService.Explain:input_type -> stoker.v1.ExplainRequest
-	25, // 42: stoker.v1.JobService.WatchJob:input_type -> stoker.v1.WatchJobRequest
-	27, // 43: stoker.v1.JobService.ReadOutput:input_type -> stoker.v1.ReadOutputRequest
-	6,  // 44: stoker.v1.JobService.Submit:output_type -> stoker.v1.SubmitResponse
-	8,  // 45: stoker.v1.JobService.Cancel:output_type -> stoker.v1.CancelResponse
-	10, // 46: stoker.v1.JobService.Retry:output_type -> stoker.v1.RetryResponse
-	12, // 47: stoker.v1.JobService.Update:output_type -> stoker.v1.UpdateResponse
-	14, // 48: stoker.v1.JobService.Requeue:output_type -> stoker.v1.RequeueResponse
-	16, // 49: stoker.v1.JobService.SendSignal:output_type -> stoker.v1.SendSignalResponse
-	18, // 50: stoker.v1.JobService.GetJob:output_type -> stoker.v1.GetJobResponse
-	20, // 51: stoker.v1.JobService.ListJobs:output_type -> stoker.v1.ListJobsResponse
-	22, // 52: stoker.v1.JobService.ListTasks:output_type -> stoker.v1.ListTasksResponse
-	24, // 53: stoker.v1.JobService.Explain:output_type -> stoker.v1.ExplainResponse
-	26, // 54: stoker.v1.JobService.WatchJob:output_type -> stoker.v1.WatchJobResponse
-	28, // 55: stoker.v1.JobService.ReadOutput:output_type -> stoker.v1.ReadOutputResponse
-	44, // [44:56] is the sub-list for method output_type
-	32, // [32:44] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	31, // 22: stoker.v1.ListJobsRequest.ended_since:type_name -> google.protobuf.Timestamp
+	0,  // 23: stoker.v1.ListJobsResponse.jobs:type_name -> stoker.v1.Job
+	4,  // 24: stoker.v1.ListTasksRequest.selection:type_name -> stoker.v1.Selection
+	29, // 25: stoker.v1.ListTasksRequest.states:type_name -> stoker.v1.State
+	3,  // 26: stoker.v1.ListTasksResponse.tasks:type_name -> stoker.v1.Task
+	31, // 27: stoker.v1.ExplainResponse.expected_start:type_name -> google.protobuf.Timestamp
+	0,  // 28: stoker.v1.WatchJobResponse.job:type_name -> stoker.v1.Job
+	34, // 29: stoker.v1.WatchJobResponse.ended:type_name -> stoker.v1.Attempt
+	34, // 30: stoker.v1.WatchJobResponse.running:type_name -> stoker.v1.Attempt
+	37, // 31: stoker.v1.ReadOutputRequest.refs:type_name -> stoker.v1.OutputRef
+	38, // 32: stoker.v1.ReadOutputResponse.pieces:type_name -> stoker.v1.OutputPiece
+	5,  // 33: stoker.v1.JobService.Submit:input_type -> stoker.v1.SubmitRequest
+	7,  // 34: stoker.v1.JobService.Cancel:input_type -> stoker.v1.CancelRequest
+	9,  // 35: stoker.v1.JobService.Retry:input_type -> stoker.v1.RetryRequest
+	11, // 36: stoker.v1.JobService.Update:input_type -> stoker.v1.UpdateRequest
+	13, // 37: stoker.v1.JobService.Requeue:input_type -> stoker.v1.RequeueRequest
+	15, // 38: stoker.v1.JobService.SendSignal:input_type -> stoker.v1.SendSignalRequest
+	17, // 39: stoker.v1.JobService.GetJob:input_type -> stoker.v1.GetJobRequest
+	19, // 40: stoker.v1.JobService.ListJobs:input_type -> stoker.v1.ListJobsRequest
+	21, // 41: stoker.v1.JobService.ListTasks:input_type -> stoker.v1.ListTasksRequest
+	23, // 42: stoker.v1.JobService.Explain:input_type -> stoker.v1.ExplainRequest
+	25, // 43: stoker.v1.JobService.WatchJob:input_type -> stoker.v1.WatchJobRequest
+	27, // 44: stoker.v1.JobService.ReadOutput:input_type -> stoker.v1.ReadOutputRequest
+	6,  // 45: stoker.v1.JobService.Submit:output_type -> stoker.v1.SubmitResponse
+	8,  // 46: stoker.v1.JobService.Cancel:output_type -> stoker.v1.CancelResponse
+	10, // 47: stoker.v1.JobService.Retry:output_type -> stoker.v1.RetryResponse
+	12, // 48: stoker.v1.JobService.Update:output_type -> stoker.v1.UpdateResponse
+	14, // 49: stoker.v1.JobService.Requeue:output_type -> stoker.v1.RequeueResponse
+	16, // 50: stoker.v1.JobService.SendSignal:output_type -> stoker.v1.SendSignalResponse
+	18, // 51: stoker.v1.JobService.GetJob:output_type -> stoker.v1.GetJobResponse
+	20, // 52: stoker.v1.JobService.ListJobs:output_type -> stoker.v1.ListJobsResponse
+	22, // 53: stoker.v1.JobService.ListTasks:output_type -> stoker.v1.ListTasksResponse
+	24, // 54: stoker.v1.JobService.Explain:output_type -> stoker.v1.ExplainResponse
+	26, // 55: stoker.v1.JobService.WatchJob:output_type -> stoker.v1.WatchJobResponse
+	28, // 56: stoker.v1.JobService.ReadOutput:output_type -> stoker.v1.ReadOutputResponse
+	45, // [45:57] is the sub-list for method output_type
+	33, // [33:45] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_stoker_v1_job_proto_init() }

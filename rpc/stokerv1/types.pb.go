@@ -30,7 +30,7 @@ const (
 	SignalTarget_SIGNAL_TARGET_UNSPECIFIED SignalTarget = 0
 	// Only the process that the worker started.
 	SignalTarget_SIGNAL_TARGET_MAIN SignalTarget = 1
-	// Every process but that one.
+	// The processes that have left that one's process group.
 	SignalTarget_SIGNAL_TARGET_OTHERS SignalTarget = 2
 )
 
@@ -410,7 +410,7 @@ type JobSpec struct {
 	Dir string `protobuf:"bytes,4,opt,name=dir" json:"dir,omitempty"`
 	// NAME=VALUE pairs.
 	Env []string `protobuf:"bytes,5,rep,name=env" json:"env,omitempty"`
-	// NAME=PATTERN pairs, expanded for each attempt as output is.
+	// NAME=PATTERN pairs, expanded for each attempt as output is. One that expands to nothing is not set.
 	EnvPatterns []string `protobuf:"bytes,6,rep,name=env_patterns,json=envPatterns" json:"env_patterns,omitempty"`
 	// The tasks' indexes. Empty: 1 to len(inputs), or with no inputs a single task of index 0.
 	Array []*IndexSpan `protobuf:"bytes,7,rep,name=array" json:"array,omitempty"`
@@ -425,7 +425,7 @@ type JobSpec struct {
 	Nice uint32 `protobuf:"varint,12,opt,name=nice" json:"nice,omitempty"`
 	// A file for standard output, or "none" to discard it. Empty: the worker keeps it.
 	// %j is the job, %a the index, %t the attempt, %N the node, %u the user, %x the job's name and %% a percent sign.
-	// A number may be padded with zeros, as in %4a.
+	// %r is the number of earlier attempts, or nothing if there were none. A number may be padded with zeros, as in %4a.
 	Output string `protobuf:"bytes,13,opt,name=output" json:"output,omitempty"`
 	// The same for standard error. Empty: wherever output goes.
 	Error string `protobuf:"bytes,14,opt,name=error" json:"error,omitempty"`

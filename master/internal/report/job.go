@@ -83,6 +83,7 @@ func final(s stokerv1.State) bool {
 
 func wanted(req *stokerv1.ListJobsRequest, job *state.Job) bool {
 	return (slices.Contains(req.GetStates(), job.State()) || len(req.GetStates()) == 0 && !job.Ended()) &&
+		(!job.Ended() || !job.EndedAt.Message().AsTime().Before(req.GetEndedSince().AsTime())) &&
 		(req.GetUser() == "" || req.GetUser() == string(job.Owner.User)) &&
 		(req.GetClass() == "" || req.GetClass() == string(job.Owner.Class)) &&
 		strings.Contains(job.Spec.GetName(), req.GetNameContains())

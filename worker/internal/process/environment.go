@@ -63,8 +63,9 @@ func (j *job) environment(env []string, t *task) []string {
 	}
 	for _, pair := range j.spec.EnvPatterns {
 		if name, pattern, ok := strings.Cut(pair, "="); ok && !slices.Contains(notInherited, name) {
-			value, _ := j.expand(pattern, t)
-			env = append(env, name+"="+value)
+			if value, _ := j.expand(pattern, t); value != "" {
+				env = append(env, name+"="+value)
+			}
 		}
 	}
 	return env
@@ -97,6 +98,10 @@ func (j *job) expand(pattern string, t *task) (text string, perTask bool) {
 			value, perTask = padded(uint64(t.Task.Index)), true
 		case "t":
 			value = padded(uint64(t.Number))
+		case "r":
+			if t.Number > 1 {
+				value = padded(uint64(t.Number - 1))
+			}
 		case "N":
 			value = string(j.node)
 		case "u":

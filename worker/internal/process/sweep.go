@@ -129,7 +129,7 @@ func (t *task) deliverSignals(pids []int) {
 				_ = unix.Kill(t.pid, number)
 			}
 		case stokerv1.SignalTarget_SIGNAL_TARGET_OTHERS:
-			signalEach(pids, number, func(pid int) bool { return pid != t.pid })
+			t.signalOutsideGroup(pids, number)
 		default:
 			t.signalAll(pids, number)
 			if signal.Ending {
@@ -148,6 +148,10 @@ func (t *task) signalAll(pids []int, signal unix.Signal) {
 	if t.group != 0 {
 		_ = unix.Kill(-t.group, signal)
 	}
+	t.signalOutsideGroup(pids, signal)
+}
+
+func (t *task) signalOutsideGroup(pids []int, signal unix.Signal) {
 	signalEach(pids, signal, func(pid int) bool {
 		group, err := unix.Getpgid(pid)
 		return err == nil && group != t.group
