@@ -13,6 +13,9 @@ import (
 const Format = 1
 
 func checkFormat(what string, format uint32) error {
+	if format == 0 {
+		return fmt.Errorf("the %s is corrupt: it has no format", what)
+	}
 	if format > Format {
 		return fmt.Errorf("the %s has format %d, and this stoker reads only up to format %d: upgrade stoker", what, format, Format)
 	}
