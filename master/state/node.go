@@ -78,10 +78,7 @@ func (s *State) IdleNodes(cpus int64) iter.Seq[*Node] {
 }
 
 // MostIdleCPUs returns the idle CPUs of the open node that has most.
-func (s *State) MostIdleCPUs() int64 {
-	emptiest, _ := s.idle.tree.Max()
-	return emptiest.key.major
-}
+func (s *State) MostIdleCPUs() int64 { return s.idle.lastKey().major }
 
 // changeNode keeps the node's indexes right through a change.
 func (s *State) changeNode(name ids.Node, change func(*Node)) {

@@ -8,7 +8,10 @@ import (
 )
 
 // table is an ordered copy-on-write map. It must not be changed while it is being walked.
-type table[K, V any] struct{ tree *btree.BTreeG[row[K, V]] }
+//
+// The tree holds each *row as "any". A tree type for each table would be compiled again in every package that imports
+// this one, at most of a minute each.
+type table[K, V any] struct{ tree *btree.BTreeG[any] }
 
 type row[K, V any] struct {
 	key   K
@@ -18,7 +21,7 @@ type row[K, V any] struct {
 func newTable[K, V any](less func(a, b K) bool) table[K, V] {
 	// A turn copies each tree node that it touches, so nodes are kept small.
 	options := btree.Options{NoLocks: true, Degree: 12}
-	return table[K, V]{btree.NewBTreeGOptions(func(a, b row[K, V]) bool { return less(a.key, b.key) }, options)}
+	return table[K, V]{btree.NewBTreeGOptions(func(a, b any) bool { return less(a.(*row[K, V]).key, b.(*row[K, V]).key) }, options)}
 }
 
 // forker is any table.
@@ -26,27 +29,37 @@ type forker interface{ fork() }
 
 func (t *table[K, V]) fork()             { t.tree = t.tree.Copy() }
 func (t table[K, V]) len() int           { return t.tree.Len() }
-func (t table[K, V]) set(key K, value V) { t.tree.Set(row[K, V]{key, value}) }
-func (t table[K, V]) delete(key K)       { t.tree.Delete(row[K, V]{key: key}) }
+func (t table[K, V]) set(key K, value V) { t.tree.Set(&row[K, V]{key, value}) }
+func (t table[K, V]) delete(key K)       { t.tree.Delete(&row[K, V]{key: key}) }
 
 // get returns the zero value for a key that is absent.
-func (t table[K, V]) get(key K) V {
-	found, _ := t.tree.Get(row[K, V]{key: key})
-	return found.value
+func (t table[K, V]) get(key K) (value V) {
+	if found, ok := t.tree.Get(&row[K, V]{key: key}); ok {
+		value = found.(*row[K, V]).value
+	}
+	return value
+}
+
+func (t table[K, V]) lastKey() (key K) {
+	if found, ok := t.tree.Max(); ok {
+		key = found.(*row[K, V]).key
+	}
+	return key
 }
 
 // deleteRange deletes from low up to, but not including, high.
 func (t table[K, V]) deleteRange(low, high K) {
-	var doomed []K
-	t.tree.Ascend(row[K, V]{key: low}, func(r row[K, V]) bool {
-		within := t.tree.Less(r, row[K, V]{key: high})
+	var doomed []any
+	end := &row[K, V]{key: high}
+	t.tree.Ascend(&row[K, V]{key: low}, func(r any) bool {
+		within := t.tree.Less(r, end)
 		if within {
-			doomed = append(doomed, r.key)
+			doomed = append(doomed, r)
 		}
 		return within
 	})
-	for _, key := range doomed {
-		t.delete(key)
+	for _, r := range doomed {
+		t.tree.Delete(r)
 	}
 }
 
@@ -60,23 +73,28 @@ func (t table[K, V]) keep(wanted bool, key K, value V) {
 }
 
 func (t table[K, V]) all() iter.Seq2[K, V] {
-	return func(yield func(K, V) bool) { t.tree.Scan(func(r row[K, V]) bool { return yield(r.key, r.value) }) }
+	return func(yield func(K, V) bool) {
+		t.tree.Scan(func(r any) bool { return yield(r.(*row[K, V]).key, r.(*row[K, V]).value) })
+	}
 }
 
 func (t table[K, V]) values() iter.Seq[V] {
-	return func(yield func(V) bool) { t.tree.Scan(func(r row[K, V]) bool { return yield(r.value) }) }
+	return func(yield func(V) bool) { t.tree.Scan(func(r any) bool { return yield(r.(*row[K, V]).value) }) }
 }
 
 // from walks upwards from key, for as long as keys are within.
 func (t table[K, V]) from(key K, within func(K) bool) iter.Seq[V] {
 	return func(yield func(V) bool) {
-		t.tree.Ascend(row[K, V]{key: key}, func(r row[K, V]) bool { return (within == nil || within(r.key)) && yield(r.value) })
+		t.tree.Ascend(&row[K, V]{key: key}, func(item any) bool {
+			r := item.(*row[K, V])
+			return (within == nil || within(r.key)) && yield(r.value)
+		})
 	}
 }
 
 func (t table[K, V]) downFrom(key K) iter.Seq[V] {
 	return func(yield func(V) bool) {
-		t.tree.Descend(row[K, V]{key: key}, func(r row[K, V]) bool { return yield(r.value) })
+		t.tree.Descend(&row[K, V]{key: key}, func(r any) bool { return yield(r.(*row[K, V]).value) })
 	}
 }
 
