@@ -18,6 +18,7 @@ const (
 	// nodePatience covers a worker's finding the next leader.
 	nodePatience = 15 * time.Second
 	retryPause   = 100 * time.Millisecond
+	maxPause     = 2 * time.Second
 	maxNotices   = 5
 )
 
@@ -111,7 +112,7 @@ func (p *Printer) drain(ctx context.Context, r *reading) error {
 			return p.console.Flush()
 		case piece.Problem != "":
 			p.waited[node] += retryPause
-			pause(ctx)
+			pause(ctx, retryPause)
 		case len(piece.Chunks) == 0 && r.attempt.Outcome == nil:
 			return nil
 		}
@@ -138,12 +139,14 @@ func (p *Printer) take(r *reading, piece *stokerv1.OutputPiece) error {
 // stream prints a running attempt's output until it or ctx ends. It fails only if the output cannot be written:
 // what it could not read is left for drain, which reports why.
 func (p *Printer) stream(ctx context.Context, r *reading) error {
-	for !r.done && ctx.Err() == nil {
+	for wait := retryPause; !r.done && ctx.Err() == nil; {
 		pieces, err := p.fetch(ctx, []*reading{r}, true)
 		if err != nil || pieces[0].Problem != "" {
-			pause(ctx)
+			pause(ctx, wait)
+			wait = min(2*wait, maxPause)
 			continue
 		}
+		wait = retryPause
 		if err := p.write(r, pieces[0]); err != nil {
 			return err
 		}
@@ -178,9 +181,9 @@ func (p *Printer) fetch(ctx context.Context, batch []*reading, wait bool) ([]*st
 	return reply.GetPieces(), err
 }
 
-func pause(ctx context.Context) {
+func pause(ctx context.Context, wait time.Duration) {
 	select {
 	case <-ctx.Done():
-	case <-time.After(retryPause):
+	case <-time.After(wait):
 	}
 }

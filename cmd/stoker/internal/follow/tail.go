@@ -13,7 +13,7 @@ type tail struct {
 	fail    context.CancelCauseFunc
 	printed uint32 // the number of the last attempt that is wholly printed
 
-	// While live is set, its goroutine owns it and the printer.
+	// While live is set, its goroutine owns the printer and how far it has got.
 	live     *reading
 	stopLive context.CancelFunc
 	liveDone chan struct{}
@@ -28,7 +28,8 @@ func (t *tail) advance(ctx context.Context, attempts []*stokerv1.Attempt) error 
 			if err := t.finish(ctx, attempt); err != nil {
 				return err
 			}
-		case t.live == nil:
+		case t.live == nil || t.live.attempt.Node != attempt.Node: // a node may give back what it has not started
+			t.stop()
 			t.start(ctx, attempt)
 		}
 	}
