@@ -36,7 +36,7 @@ func (t *Turn) admit(owner state.Owner, spec *stokerv1.JobSpec, key state.Key) (
 	if err := cmp.Or(t.checkQueueRoom(job), t.checkSomeNodeSuits(job), t.checkDependencies(job)); err != nil {
 		return nil, nil, err
 	}
-	m.Estimate = int64(scheduler.Estimate(t.draft.State, t.settings, job))
+	m.Estimate = int64(scheduler.Estimate(t.draft.State, t.settings, m))
 	return m, job, nil
 }
 

@@ -38,6 +38,13 @@ func NewDraft(s *State, now Time) *Draft {
 	return d
 }
 
+// Advance moves on to a later moment and drops the facts so far. It is for a draft that will never be sealed, and
+// saves it a fork at every step.
+func (d *Draft) Advance(now Time) {
+	clear(d.Changes.Ordered)
+	d.Now, d.header.At, d.facts, d.Changes = now, int64(now), d.facts[:0], Changes{Ordered: d.Changes.Ordered}
+}
+
 // Empty reports whether there is nothing to commit.
 func (d *Draft) Empty() bool { return len(d.facts) == 0 }
 

@@ -33,7 +33,7 @@ func Forecast(s *state.State, settings *config.Settings, now state.Time, started
 			return 0
 		}
 		budget -= max(looked, forecastBudget/5000)
-		draft = state.NewDraft(draft.State, max(at, draft.Now))
+		draft.Advance(max(at, draft.Now))
 		for _, p := range ending {
 			draft.EndAttempt(&statepb.AttemptEnded{Ticket: uint64(p.Ticket), Record: &statepb.Record{
 				StartedAt: int64(draft.Now), Then: stokerv1.State_STATE_SUCCEEDED,

@@ -51,7 +51,7 @@ func Root() *cobra.Command {
 		gridCommand(), offerCommand(), confirmCommand(), declineCommand(), roomCommand())
 	section("Running a cluster",
 		upCommand(), downCommand(), masterCommand(), workerCommand(), nodesCommand(), drainCommand(), resumeCommand(),
-		mastersCommand(), backupCommand(), restoreCommand(), userCommand(), tokenCommand())
+		mastersCommand(), backupCommand(), restoreCommand(), userCommand(), tokenCommand(), simulateCommand())
 	root.AddCommand(versionCommand(), keeperCommand())
 	addCompletion(root)
 

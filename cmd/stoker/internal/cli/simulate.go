@@ -1,0 +1,232 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/display"
+	"github.com/stoker/stoker/cmd/stoker/internal/exit"
+	"github.com/stoker/stoker/cmd/stoker/internal/listing"
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/master/simulator"
+)
+
+// These are a real cluster's limits too.
+const (
+	maxSimulatedNodes = 50_000
+	maxSimulatedGrids = 256
+)
+
+// simulation is what the flags of simulate ask for.
+type simulation struct {
+	cluster              simulator.Cluster
+	grids                []trace
+	defaultTime, maxTime *durationpb.Duration
+	maxCPUs              int64
+	chart                string
+}
+
+type trace struct {
+	class ids.Class
+	path  string
+}
+
+func simulateCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "simulate TRACE --cpus N",
+		Short: "Replay a workload trace through the scheduler, to try a policy",
+		Long: `Replay a workload trace through the scheduler on a virtual clock, and report
+waits, slowdown and utilisation by class. It needs no cluster.
+
+TRACE is local work, in the Standard Workload Format, plain or gzipped; - is
+standard input. Each of its jobs is one task, so one that is larger than a node
+is skipped.`,
+		Example: `  stoker simulate kth.swf.gz --cpus 100 --set queue.order=shortest --set queue.guard=2d
+  stoker simulate kth.swf.gz --cpus 100 --grid lcg=lcg.swf.gz --max-time 1h --svg shared.svg`,
+	}
+	s := &simulation{cluster: simulator.Cluster{Nodes: 1}}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.Func("cpus", "`N` CPUs on each node", into(&s.cluster.CPUs, atLeast[int64](1)))
+	flags.Func("nodes", "`N` nodes (default 1, which is one pool)", into(&s.cluster.Nodes, between(1, maxSimulatedNodes)))
+	flags.Func("mem", "the `SIZE` of each node's memory (default: memory is not counted)", into(&s.cluster.Memory, units.ParseBytes))
+	flags.Func("time", "the time limit of jobs that ask for none, a `DURATION` or none (default: skip them)", into(&s.defaultTime, parseLimit))
+	flags.Func("grid", "add a grid's work, as `NAME=TRACE`; repeatable, the highest rank first", s.addGrid)
+	flags.Func("max-time", "skip grids' jobs that ask for more than this `DURATION`", into(&s.maxTime, parseSpan))
+	flags.Func("max-cpus", "cap each grid at `N` running CPUs", into(&s.maxCPUs, atLeast[int64](1)))
+	load := addSettingsFlags(command)
+	flags.StringVar(&s.chart, "svg", "", "draw utilisation and queue length over time in this `FILE`")
+	asJSON := addJSONFlag(command)
+	require(command, "cpus")
+	command.RunE = func(command *cobra.Command, words []string) error {
+		path, err := one(parseText)(command, words)
+		if err != nil {
+			return exit.Usage.With(err)
+		}
+		if len(s.grids) == 0 && (s.maxTime != nil || s.maxCPUs > 0) {
+			return exit.Usagef("--max-time and --max-cpus limit grids: add one with --grid NAME=TRACE")
+		}
+		settings, err := load()
+		if err != nil {
+			return err
+		}
+		workloads, err := s.read(path, command.InOrStdin())
+		if err != nil {
+			return err
+		}
+		result, err := simulator.Run(s.cluster, workloads, &settings)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			err = writeJSON(command.OutOrStdout(), simulationOf(result))
+		} else {
+			err = writeSimulation(command.OutOrStdout(), result)
+		}
+		return cmp.Or(err, s.draw(result))
+	}
+	return command
+}
+
+func (s *simulation) addGrid(text string) error {
+	name, path, err := splitPair(text, "NAME=TRACE, such as lcg=lcg.swf.gz")
+	switch class := ids.Class(name); {
+	case err != nil:
+		return err
+	case class == ids.Local || slices.ContainsFunc(s.grids, func(t trace) bool { return t.class == class }):
+		return fmt.Errorf("there is a class %q already: give the grid another name", name)
+	case len(s.grids) == maxSimulatedGrids:
+		return fmt.Errorf("a cluster has at most %d grids", maxSimulatedGrids)
+	}
+	s.grids = append(s.grids, trace{ids.Class(name), path})
+	return ids.CheckName("grid", name)
+}
+
+func (s *simulation) read(local string, stdin io.Reader) (workloads []simulator.Workload, err error) {
+	for _, t := range append([]trace{{ids.Local, local}}, s.grids...) {
+		workload := simulator.Workload{Class: t.class}
+		if workload.Jobs, err = t.read(stdin); err != nil {
+			return nil, err
+		}
+		if s.defaultTime != nil {
+			workload.DefaultTime = new(s.defaultTime.AsDuration())
+		}
+		if t.class != ids.Local {
+			workload.MaxTime, workload.MaxCPUs = s.maxTime.AsDuration(), s.maxCPUs
+		}
+		workloads = append(workloads, workload)
+	}
+	return workloads, nil
+}
+
+func (t trace) read(stdin io.Reader) ([]simulator.Job, error) {
+	name, text := "standard input", stdin
+	if t.path != "-" {
+		file, err := os.Open(t.path)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the trace: %w", err)
+		}
+		defer file.Close()
+		name, text = t.path, file
+	}
+	jobs, err := simulator.ReadTrace(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return jobs, nil
+}
+
+func (s *simulation) draw(result *simulator.Result) error {
+	if s.chart == "" {
+		return nil
+	}
+	var svg bytes.Buffer
+	if err := cmp.Or(result.WriteChart(&svg), os.WriteFile(s.chart, svg.Bytes(), 0o666)); err != nil {
+		return fmt.Errorf("cannot write the chart: %w", err)
+	}
+	return nil
+}
+
+var simulatedClassList = listFormat[simulator.ClassResult, simulatedClassObject]{
+	header: []string{"CLASS", "JOBS", "SKIPPED", "MEAN WAIT", "MEDIAN", "95%", "LONGEST", "SLOWDOWN", "UTILISATION"},
+	cells: func(c simulator.ClassResult) []any {
+		return []any{
+			c.Class, c.Jobs, sum(c.Skipped), units.About(c.MeanWait), units.About(c.MedianWait), units.About(c.P95Wait), units.About(c.MaxWait),
+			fmt.Sprintf("%.1f", c.MeanBoundedSlowdown), fmt.Sprintf("%.1f%%", 100*c.Utilisation),
+		}
+	},
+}
+
+func writeSimulation(w io.Writer, result *simulator.Result) error {
+	rows := result.Classes
+	if len(rows) > 1 {
+		rows = append(slices.Clip(rows), simulator.ClassResult{Class: "(all)", Figures: result.All, Skipped: result.Skipped()})
+	}
+	if err := simulatedClassList.write(w, false, listing.Of(rows, nil)); err != nil {
+		return err
+	}
+	fmt.Fprintln(w)
+	var facts display.Facts
+	facts.Add("Period", units.About(result.To-result.From))
+	facts.Add("Skipped", result.SkippedText())
+	return facts.Write(w)
+}
+
+func sum(skipped map[simulator.Skip]int) (jobs int) {
+	for _, n := range skipped {
+		jobs += n
+	}
+	return jobs
+}
+
+type simulationObject struct {
+	figuresObject
+	Period  float64       `json:"period_s"`
+	Classes []simulatedClassObject `json:"classes"`
+}
+
+type simulatedClassObject struct {
+	Class ids.Class `json:"class"`
+	figuresObject
+}
+
+type figuresObject struct {
+	Jobs        int             `json:"jobs"`
+	Skipped     int             `json:"skipped"`
+	SkippedFor  []skippedObject `json:"skipped_for"`
+	MeanWait    float64         `json:"mean_wait_s"`
+	MedianWait  float64         `json:"median_wait_s"`
+	P95Wait     float64         `json:"p95_wait_s"`
+	MaxWait     float64         `json:"max_wait_s"`
+	Slowdown    float64         `json:"mean_bounded_slowdown"`
+	Utilisation float64         `json:"utilisation"`
+}
+
+type skippedObject struct {
+	Reason simulator.Skip `json:"reason"`
+	Jobs   int            `json:"jobs"`
+}
+
+func simulationOf(result *simulator.Result) simulationObject {
+	return simulationObject{figuresOf(result.All, result.Skipped()), (result.To - result.From).Seconds(), objects(result.Classes, func(c simulator.ClassResult) simulatedClassObject {
+		return simulatedClassObject{c.Class, figuresOf(c.Figures, c.Skipped)}
+	})}
+}
+
+func figuresOf(f simulator.Figures, skipped map[simulator.Skip]int) figuresObject {
+	reasons := objects(slices.Sorted(maps.Keys(skipped)), func(skip simulator.Skip) skippedObject { return skippedObject{skip, skipped[skip]} })
+	return figuresObject{
+		f.Jobs, sum(skipped), reasons, f.MeanWait.Round(time.Millisecond).Seconds(), f.MedianWait.Seconds(), f.P95Wait.Seconds(), f.MaxWait.Seconds(),
+		f.MeanBoundedSlowdown, f.Utilisation,
+	}
+}

@@ -1,0 +1,109 @@
+// Package simulator replays workload traces through the production scheduler, on a virtual clock.
+package simulator
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/config"
+)
+
+// Cluster is identical nodes. One node is one pool.
+type Cluster struct {
+	Nodes int
+	// CPUs and Memory are each node's. With no memory, none is counted.
+	CPUs   int64
+	Memory units.Bytes
+}
+
+// Workload is the jobs of one class.
+type Workload struct {
+	Class ids.Class
+	Jobs  []Job
+	// DefaultTime is the time limit of jobs that ask for none: 0 is no limit, and with nil they are skipped.
+	DefaultTime *time.Duration
+	// MaxTime and MaxCPUs are a grid's ceiling on time limits, and its cap on running CPUs. Zero is none.
+	MaxTime time.Duration
+	MaxCPUs int64
+}
+
+// Skip is why a job of a trace is left out.
+type Skip string
+
+// The reasons, in the order in which they are checked.
+const (
+	NoSubmitTime Skip = "no submit time"
+	NoRunTime    Skip = "no run time"
+	NoCPUs       Skip = "no processor count"
+	NoTimeLimit  Skip = "no requested time"
+	TooLarge     Skip = "larger than a node"
+	AboveMaxTime Skip = "above the grid's max-time"
+	AboveMaxCPUs Skip = "above the grid's max-cpus"
+)
+
+// task is a job that is replayed, and when it started.
+type task struct {
+	Job
+	class   int // its workload's position
+	started time.Duration
+}
+
+func (t *task) ended() time.Duration { return t.started + t.Run }
+
+// Run replays workloads, which are in the order of their classes' rank.
+func Run(cluster Cluster, workloads []Workload, settings *config.Settings) (*Result, error) {
+	result := &Result{Cluster: cluster}
+	for class, workload := range workloads {
+		skipped := map[Skip]int{}
+		for _, job := range workload.Jobs {
+			if job, skip := workload.admit(job, cluster, settings); skip != "" {
+				skipped[skip]++
+			} else {
+				result.tasks = append(result.tasks, task{Job: job, class: class})
+			}
+		}
+		result.Classes = append(result.Classes, ClassResult{Class: workload.Class, Skipped: skipped})
+	}
+	if len(result.tasks) == 0 {
+		return nil, fmt.Errorf("every job was skipped: %s", result.SkippedText())
+	}
+	slices.SortStableFunc(result.tasks, func(a, b task) int { return cmp.Compare(a.Submitted, b.Submitted) })
+	if err := newReplay(cluster, workloads, settings, result.tasks).run(); err != nil {
+		return nil, err
+	}
+	result.measure()
+	return result, nil
+}
+
+// admit returns a job as it will run, or why it will not.
+func (w Workload) admit(job Job, cluster Cluster, settings *config.Settings) (Job, Skip) {
+	unlimited := job.TimeLimit <= 0
+	if unlimited && w.DefaultTime != nil {
+		job.TimeLimit = cmp.Or(*w.DefaultTime, w.MaxTime)
+	}
+	if job.Memory = cmp.Or(job.Memory, settings.Task.DefaultMemory); cluster.Memory == 0 {
+		job.Memory = 0
+	}
+	switch {
+	case job.Submitted < 0:
+		return job, NoSubmitTime
+	case job.Run <= 0:
+		return job, NoRunTime
+	case job.CPUs <= 0:
+		return job, NoCPUs
+	case unlimited && w.DefaultTime == nil:
+		return job, NoTimeLimit
+	case job.CPUs > cluster.CPUs || job.Memory > cluster.Memory:
+		return job, TooLarge
+	case w.MaxTime > 0 && job.TimeLimit > w.MaxTime:
+		return job, AboveMaxTime
+	case w.MaxCPUs > 0 && job.CPUs > w.MaxCPUs:
+		return job, AboveMaxCPUs
+	}
+	job.Run = min(job.Run, cmp.Or(job.TimeLimit, job.Run))
+	return job, ""
+}
