@@ -17,7 +17,7 @@ import (
 type parser[Arguments any] = func(*cobra.Command, []string) (Arguments, error)
 
 func wrongCount(command *cobra.Command, words []string) error {
-	return fmt.Errorf("got %s, and the form is `%s %s`", display.Count(len(words), "argument"), command.Parent().CommandPath(), command.Use)
+	return fmt.Errorf("got %s, and the form is \"%s %s\"", display.Count(len(words), "argument"), command.Parent().CommandPath(), command.Use)
 }
 
 func one[T any](parse func(string) (T, error)) parser[T] {

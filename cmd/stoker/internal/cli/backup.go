@@ -134,6 +134,6 @@ func (s session) restore(path string) error {
 		return err
 	}
 	s.console.Notice("restored %s%s", path, onlyIf(reply.PausedJobs > 0,
-		", with "+display.Count(reply.PausedJobs, "job")+" paused until `stoker unpause --restored`"))
+		", with "+display.Count(reply.PausedJobs, "job")+" paused until \"stoker unpause --restored\""))
 	return nil
 }

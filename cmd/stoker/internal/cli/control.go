@@ -130,7 +130,7 @@ func requeueCommand() *cobra.Command {
 		RunE: online(one(parseTarget), func(s session, t target) error {
 			reply, err := s.Jobs.Requeue(s.ctx, &stokerv1.RequeueRequest{Selection: t.selection()})
 			if err == nil && reply.Tasks == 0 {
-				err = fmt.Errorf("%v is not running, so there is nothing to requeue; `stoker retry` runs failed tasks again", t)
+				err = fmt.Errorf("%v is not running, so there is nothing to requeue; \"stoker retry\" runs failed tasks again", t)
 			}
 			return err
 		}),

@@ -1,8 +1,12 @@
 package cli
 
 import (
+	"fmt"
+
+	"connectrpc.com/connect"
 	"github.com/spf13/cobra"
 
+	"github.com/stoker/stoker/cmd/stoker/internal/exit"
 	"github.com/stoker/stoker/cmd/stoker/internal/listing"
 	"github.com/stoker/stoker/rpc"
 	"github.com/stoker/stoker/rpc/stokerv1"
@@ -89,6 +93,9 @@ func removeGridCommand() *cobra.Command {
 		RunE: online(one(parseText), func(s session, name string) error {
 			request.Name = name
 			_, err := s.Accounts.RemoveGrid(s.ctx, request)
+			if connect.CodeOf(err) == connect.CodeFailedPrecondition {
+				return fmt.Errorf("%s (--cancel-jobs)", exit.Message(err))
+			}
 			return err
 		}),
 	}

@@ -161,7 +161,7 @@ func (j *jobFlags) complete(command *cobra.Command, words []string) (err error) 
 	isScript := command.ArgsLenAtDash() != 0
 	switch {
 	case len(words) == 0:
-		return exit.Usagef("there is nothing to run: write `%s [flags] -- COMMAND [ARG...]`, or name a script", command.CommandPath())
+		return exit.Usagef("there is nothing to run: write \"%s [flags] -- COMMAND [ARG...]\", or name a script", command.CommandPath())
 	case j.each != nil && len(j.spec.Array) > 0:
 		return exit.Usagef("--each and --array both say which tasks there are: use one, with --max-running for a cap")
 	case j.each != nil && *j.each == submission.Stdin && isScript && words[0] == submission.Stdin:

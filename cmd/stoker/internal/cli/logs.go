@@ -98,7 +98,7 @@ func (f *logsFlags) printKept(s session, t target, printer *follow.Printer) erro
 		return fmt.Errorf("%v has no attempt %d: it has had %d", t, f.attempt, mostAttempts)
 	}
 	if mostAttempts == 0 {
-		s.console.Notice("%v has not started: `stoker why` says why", t)
+		s.console.Notice("%v has not started: \"stoker why\" says why", t)
 	}
 	return printer.Print(s.ctx, batch)
 }

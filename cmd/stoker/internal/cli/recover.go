@@ -33,8 +33,8 @@ this one's data folder first.`,
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(command.ErrOrStderr(), "recovered %s%s\nStart this master, then add others with `stoker masters add`.\n", settings.Master.DataDir,
-			onlyIf(paused > 0, ", with "+display.Count(paused, "job")+" paused until `stoker unpause --restored`"))
+		fmt.Fprintf(command.ErrOrStderr(), "recovered %s%s\nStart this master, then add others with \"stoker masters add\".\n", settings.Master.DataDir,
+			onlyIf(paused > 0, ", with "+display.Count(paused, "job")+" paused until \"stoker unpause --restored\""))
 		return nil
 	}
 	return command

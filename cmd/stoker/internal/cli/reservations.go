@@ -39,7 +39,7 @@ or "failed ID" with exit code 1 if it ends ungranted.`,
 		}
 		id, state := reply.Reservation.GetId(), reply.Reservation.GetState()
 		if *wait && state == stokerv1.ReservationState_RESERVATION_STATE_PENDING {
-			s.console.Notice("reservation %d is pending; if you stop waiting, `stoker release %[1]d` withdraws it", id)
+			s.console.Notice("reservation %d is pending; if you stop waiting, \"stoker release %[1]d\" withdraws it", id)
 			if state, err = s.nextReservationState(id, reply.Cursor); err != nil {
 				return err
 			}

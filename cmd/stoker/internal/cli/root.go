@@ -93,10 +93,10 @@ func report(command *cobra.Command, err error) {
 	}
 	switch exit.Of(err) {
 	case exit.Usage:
-		fmt.Fprintf(os.Stderr, "See `%s --help`.\n", command.CommandPath())
+		fmt.Fprintf(os.Stderr, "See \"%s --help\".\n", command.CommandPath())
 	case exit.NoMaster:
 		if localClusterIsDown() {
-			fmt.Fprintln(os.Stderr, "The local cluster is down: start it with `stoker up`, or remove it with `stoker down --purge`.")
+			fmt.Fprintln(os.Stderr, "The local cluster is down: start it with \"stoker up\", or remove it with \"stoker down --purge\".")
 		}
 	}
 }

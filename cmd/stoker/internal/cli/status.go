@@ -63,7 +63,7 @@ func statusFacts(status *stokerv1.GetStatusResponse, masters []*stokerv1.Master)
 	facts.Add("Tasks so far", fmt.Sprintf("%d succeeded, %d failed, %d cancelled", c.GetTasksSucceeded(), c.GetTasksFailed(), c.GetTasksCancelled()))
 	facts.Add("Leases so far", fmt.Sprintf("%d given, %d started, %d timed out, %d recalled",
 		c.GetLeasesGiven(), c.GetLeasesStarted(), c.GetLeasesTimedOut(), c.GetLeasesRecalled()))
-	facts.Add("Restored", onlyIf(status.RestoredJobs > 0, display.Count(status.RestoredJobs, "job")+" paused until `stoker unpause --restored`"))
+	facts.Add("Restored", onlyIf(status.RestoredJobs > 0, display.Count(status.RestoredJobs, "job")+" paused until \"stoker unpause --restored\""))
 	return facts
 }
 

@@ -32,7 +32,7 @@ func summarise(console *display.Console, job *stokerv1.Job, inputs []string, las
 		}
 	}
 	if lasting && job.Tasks.GetFailed() > 0 {
-		console.Notice("list them with `stoker tasks %d --failed`, or run them again with `stoker retry %[1]d`", job.Id)
+		console.Notice("list them with \"stoker tasks %d --failed\", or run them again with \"stoker retry %[1]d\"", job.Id)
 	}
 }
 

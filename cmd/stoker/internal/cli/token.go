@@ -33,7 +33,7 @@ func tokenCommand() *cobra.Command {
 func parseTokenID(text string) (uint64, error) {
 	id, err := parseID("a token")(text)
 	if err != nil {
-		return 0, errors.New("name the token by its id, a number from `stoker token list`")
+		return 0, errors.New("name the token by its id, a number from \"stoker token list\"")
 	}
 	return id, nil
 }
@@ -53,7 +53,7 @@ again. A client reads it from STOKER_TOKEN, or from the token_file of its settin
 			if err != nil {
 				return err
 			}
-			s.console.Notice("this is token %d; `stoker token revoke %[1]d` ends it", reply.Id)
+			s.console.Notice("this is token %d; \"stoker token revoke %[1]d\" ends it", reply.Id)
 			return s.print(token)
 		}),
 	}

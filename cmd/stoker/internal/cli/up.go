@@ -90,7 +90,7 @@ func downCommand() *cobra.Command {
 			if err := cluster.Down(); err != nil {
 				return err
 			}
-			news := "the local cluster is down; `stoker up` starts it again with its data"
+			news := "the local cluster is down; \"stoker up\" starts it again with its data"
 			if purge {
 				if err := cluster.Purge(); err != nil {
 					return err

@@ -28,7 +28,7 @@ const (
 const DefaultTimeout = 30 * time.Second
 
 // ErrNoCluster means that nothing names a cluster, as opposed to a cluster that does not answer.
-var ErrNoCluster = errors.New("no cluster is configured: start one with `stoker up`, or set " + MastersVariable + " and " + TokenVariable)
+var ErrNoCluster = errors.New("no cluster is configured: start one with \"stoker up\", or set " + MastersVariable + " and " + TokenVariable)
 
 // Home returns the folder of the client's settings and of a local cluster.
 func Home() (string, error) {

@@ -3,6 +3,7 @@ package display
 import (
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -48,12 +49,34 @@ func TestTheStatusLineNeverErasesOutput(t *testing.T) {
 	console.width, console.outShares, console.redraw = func() int { return 80 }, true, time.NewTimer(time.Hour)
 	console.SetStatus(func(int) string { return "status" })
 	for _, text := range []string{"half", " a line\n"} {
-		console.draw()
+		console.tick()
 		if err := console.Output([]byte(text), false); err != nil || console.Flush() != nil {
 			t.Fatal(err)
 		}
 	}
-	if want := eraseLine + "status\r" + eraseLine + "half a line\n"; screen.String() != want {
+	if want := eraseLine + "status\r" + eraseLine + "half a line\n" + eraseLine + "status\r"; screen.String() != want {
 		t.Errorf("got %q, want %q", &screen, want)
 	}
+}
+
+func TestTheStatusLineMakesWayForAPipesReader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var pipe, screen strings.Builder
+		console := NewConsole(&pipe, &screen)
+		console.width, console.outPiped = func() int { return 80 }, true
+		showsAfter := func(wait time.Duration) bool {
+			time.Sleep(wait)
+			synctest.Wait()
+			return strings.HasSuffix(screen.String(), "status\r")
+		}
+		console.SetStatus(func(int) string { return "status" })
+		defer console.SetStatus(nil)
+		before := showsAfter(redrawInterval)
+		if err := console.Output([]byte("line\n"), false); err != nil || console.Flush() != nil {
+			t.Fatal(err)
+		}
+		if during, after := showsAfter(pipeQuiet/2), showsAfter(pipeQuiet); !before || during || !after {
+			t.Errorf("it shows before the output: %v, just after: %v, and later: %v", before, during, after)
+		}
+	})
 }

@@ -43,19 +43,26 @@ func Run(ctx context.Context, client *rpc.Client, console *display.Console,
 	cancelJob := func() error {
 		_, err := client.Jobs.Cancel(ctx, &stokerv1.CancelRequest{Selections: []*stokerv1.Selection{{Job: uint64(id)}}})
 		if err != nil {
-			console.Notice("job %d may still run: cancel it with `stoker cancel %[1]d`", id)
+			console.Notice("job %d may still run: cancel it with \"stoker cancel %[1]d\"", id)
 		}
 		return err
 	}
 	defer context.AfterFunc(interrupted, func() {
-		go console.Notice("cancelling job %d; interrupt again to leave without waiting", id) // the console may be blocked
+		go func() { // the console may be blocked on a reader
+			console.SetStatus(nil)
+			console.Notice("cancelling job %d; interrupt again to leave without waiting", id)
+		}()
 		if err := cancelJob(); err != nil {
 			stopFollowing(err)
 		}
 	})()
 
 	printer := NewPrinter(client, id, console)
-	job, err := Job(following, client, id, printer, observe)
+	job, err := Job(following, client, id, printer, func(job *stokerv1.Job) {
+		if interrupted.Err() == nil {
+			observe(job)
+		}
+	})
 	if err != nil && following.Err() == nil {
 		_ = cancelJob() // it has said what to do, and err is the first cause
 	}

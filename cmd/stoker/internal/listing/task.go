@@ -20,5 +20,5 @@ func Task(ctx context.Context, client *rpc.Client, id ids.Task) (*stokerv1.Task,
 	for task, err := range Tasks(ctx, client, &stokerv1.ListTasksRequest{Selection: Select(id)}) {
 		return task, err
 	}
-	return nil, fmt.Errorf("job %d has no task of index %d: `stoker tasks %[1]d` lists its tasks", id.Job, id.Index)
+	return nil, fmt.Errorf("job %d has no task of index %d: \"stoker tasks %[1]d\" lists its tasks", id.Job, id.Index)
 }

@@ -46,7 +46,7 @@ func (m *member) settingsFile() string { return filepath.Join(m.dir, "settings.t
 func (m *member) pidFile() string      { return filepath.Join(m.dir, "pid") }
 func (m *member) logFile() string      { return filepath.Join(m.dir, "log") }
 
-// pid returns the member's process id, if it runs. Ids are recycled, so the process must name this member's settings.
+// pid returns the member's last process id, and whether it runs. Ids are recycled, so the process must name this member's settings.
 func (m *member) pid() (int, bool) {
 	text, _ := os.ReadFile(m.pidFile())
 	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
@@ -56,11 +56,25 @@ func (m *member) pid() (int, bool) {
 	commandLine, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
 	arguments := strings.Split(string(commandLine), "\x00")
 	if len(arguments) < 4 || arguments[1] != string(m.role) {
-		return 0, false
+		return pid, false
 	}
 	theirs, _ := os.Stat(arguments[3])
 	ours, _ := os.Stat(m.settingsFile())
 	return pid, os.SameFile(theirs, ours)
+}
+
+// dying reports whether the member was sent SIGKILL and has yet to go. It then seems to run, and still holds its port.
+func (m *member) dying() bool {
+	pid, _ := m.pid()
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	field := func(name string) string {
+		_, rest, _ := strings.Cut(string(status), "\n"+name+":\t")
+		value, _, _ := strings.Cut(rest, "\n")
+		return value
+	}
+	pending, _ := strconv.ParseUint(field("ShdPnd"), 16, 64)
+	gone := strings.HasPrefix(field("State"), "Z") && field("Threads") == "1"
+	return pending&(1<<(syscall.SIGKILL-1)) != 0 && !gone
 }
 
 func (m *member) running() bool {

@@ -28,13 +28,16 @@ func (c *Cluster) startAll(ctx context.Context) error {
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(ctx, readyPatience)
 	defer cancel()
+	for slices.ContainsFunc(c.members(), (*member).dying) && ctx.Err() == nil {
+		time.Sleep(pollInterval)
+	}
 	if err := c.await(ctx, c.masters, func() (*member, error) { return c.unreadyMaster(ctx, client) }); err != nil {
 		return err
 	}
 	return c.await(ctx, c.members(), func() (*member, error) { return c.unreadyWorker(ctx, client) })
 }
 
-// await keeps the members started until unready finds none. One that was killed a moment ago can seem to run at first.
+// await keeps the members started until unready finds none. One that is stopping is started once it has gone.
 func (c *Cluster) await(ctx context.Context, members []*member, unready func() (*member, error)) error {
 	for wait := pollInterval; ; wait = min(wait+wait/8, 50*time.Millisecond) {
 		for _, m := range members {
