@@ -1,0 +1,105 @@
+package faultsim
+
+import (
+	"crypto/sha256"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/ranges"
+	"github.com/stoker/stoker/master/jobtracker"
+	"github.com/stoker/stoker/master/state"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+func (c *clients) changeJob() {
+	job := c.someJob()
+	if job == nil {
+		return
+	}
+	selection := &stokerv1.Selection{Job: uint64(job.ID)}
+	if first := c.someIndex(job); c.chance(35) {
+		selection.Indexes = []*stokerv1.IndexSpan{{First: first, Last: first + uint32(c.IntN(5)), Step: uint32(c.between(1, 2))}}
+	}
+	switch c.IntN(8) {
+	case 0, 1:
+		c.cancel(selection)
+	case 2, 3, 4:
+		c.update(job)
+	case 5:
+		call(c, operator, (*jobtracker.Turn).Requeue, &stokerv1.RequeueRequest{Selection: selection})
+	case 6:
+		if number := int32(firstSignal + c.requests); number <= lastSignal {
+			call(c, operator, (*jobtracker.Turn).SendSignal, &stokerv1.SendSignalRequest{Selection: selection, Signal: &stokerv1.Signal{Number: number}})
+		}
+	default:
+		c.programOf(job.Spec).spare++
+		call(c, operator, (*jobtracker.Turn).Retry, &stokerv1.RetryRequest{Job: uint64(job.ID)})
+	}
+}
+
+func (c *clients) cancel(selection *stokerv1.Selection) {
+	job := c.judge.jobs[ids.Job(selection.GetJob())]
+	job.mayBeCancelled = true
+	call(c, operator, (*jobtracker.Turn).Cancel, &stokerv1.CancelRequest{Selections: []*stokerv1.Selection{selection}}, func(*stokerv1.CancelResponse) {
+		selected, _ := ranges.From(selection.GetIndexes())
+		for index, task := range job.tasks {
+			task.cancelled = task.cancelled || len(selected) == 0 || selected.Has(index)
+		}
+	})
+}
+
+func (c *clients) update(job *state.Job) {
+	request := &stokerv1.UpdateRequest{Job: uint64(job.ID)}
+	switch c.IntN(5) {
+	case 0:
+		request.TimeLimit = durationpb.New(pick(c.world, 0, 200*time.Millisecond, 2*time.Second))
+	case 1:
+		request.MaxRunning = new(uint32(c.IntN(3)))
+	case 2:
+		request.Nice = new(uint32(c.IntN(3)))
+	default:
+		request.Paused = new(!job.Controls.GetPaused())
+	}
+	call(c, operator, (*jobtracker.Turn).Update, request)
+}
+
+func (c *clients) administer() {
+	node, gateway := string(pick(c.world, c.workers...).name), pick(c.world, gateways...)
+	switch c.IntN(10) {
+	case 0, 1, 2:
+		call(c, operator, (*jobtracker.Turn).DrainNode, &stokerv1.DrainNodeRequest{Node: node})
+		c.after(c.upTo(time.Second), func() {
+			call(c, operator, (*jobtracker.Turn).ResumeNode, &stokerv1.ResumeNodeRequest{Node: node})
+		})
+	case 3:
+		call(c, operator, (*jobtracker.Turn).RemoveNode, &stokerv1.RemoveNodeRequest{Node: node})
+	case 4, 5:
+		call(c, operator, (*jobtracker.Turn).SetGrid, &stokerv1.SetGridRequest{Name: string(gateway.Class), Rank: new(uint32(c.between(1, 2)))})
+	case 6:
+		c.judge.removedGrids = append(c.judge.removedGrids, gateway.Class)
+		call(c, operator, (*jobtracker.Turn).RemoveGrid, &stokerv1.RemoveGridRequest{Name: string(gateway.Class), CancelJobs: true},
+			func(*stokerv1.RemoveGridResponse) { c.addGrid(gateway, c.between(1, 3)) })
+	default:
+		limit := new(int64(c.IntN(4)))
+		c.setCaps(c.anyone().Owner(), pick(c.world,
+			&stokerv1.Caps{RunningCpus: limit}, &stokerv1.Caps{RunningCpus: limit},
+			&stokerv1.Caps{WaitingTasks: limit}, &stokerv1.Caps{Holds: limit, ReservedCpus: limit}))
+	}
+}
+
+func (c *clients) addGrid(gateway state.Caller, rank int) {
+	digest := sha256.Sum256([]byte(gateway.Class))
+	call(c, operator, (*jobtracker.Turn).AddGrid, &stokerv1.AddGridRequest{
+		Name: string(gateway.Class), Account: string(gateway.User), Rank: uint32(rank), TokenSha256: digest[:], MaxTime: durationpb.New(time.Minute),
+	})
+}
+
+func (c *clients) setCaps(owner state.Owner, caps *stokerv1.Caps) {
+	if owner.Class == ids.Local {
+		call(c, operator, (*jobtracker.Turn).SetUser, &stokerv1.SetUserRequest{Name: string(owner.User), Caps: caps})
+	} else {
+		call(c, operator, (*jobtracker.Turn).SetGrid, &stokerv1.SetGridRequest{Name: string(owner.Class), Caps: caps})
+	}
+}

@@ -1,0 +1,97 @@
+package faultsim
+
+import (
+	"errors"
+	"flag"
+	"maps"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var (
+	firstSeed = flag.Uint64("first", 1, "the first seed of TestFaults")
+	seeds     = flag.Uint64("seeds", 1000, "how many seeds TestFaults plays")
+	oneSeed   = flag.Uint64("seed", 0, "the seed that TestReplay plays, with a trace")
+	calmly    = flag.Bool("calm", false, "TestReplay plays its seed without faults")
+)
+
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(2000) // a run keeps next to nothing, so the collector would otherwise never rest
+	os.Exit(m.Run())
+}
+
+// play reports the first seed to break each rule, and how many broke it.
+func play(t *testing.T, first, count uint64, calm bool) tally {
+	t.Helper()
+	counts, failures := tally{}, map[rule]int{}
+	for seed := first; seed < first+count; seed++ {
+		err := run(seed, calm, counts, nil)
+		if broken, ok := errors.AsType[violation](err); ok {
+			if failures[broken.rule]++; failures[broken.rule] == 1 {
+				t.Errorf("seed %d: %v\nreplay it with: go test ./integration/faultsim -run Replay -v -seed=%[1]d -calm=%[3]t", seed, err, calm)
+			}
+		}
+	}
+	for _, broken := range slices.Sorted(maps.Keys(failures)) {
+		t.Errorf("%d of %d seeds broke %q", failures[broken], count, broken)
+	}
+	return counts
+}
+
+// requireReached keeps a change to the simulation from quietly ceasing to try something.
+func requireReached(t *testing.T, counts tally, names ...string) {
+	t.Helper()
+	for _, name := range names {
+		if counts[name] == 0 && !t.Failed() {
+			t.Errorf("no seed came to %q", name)
+		}
+	}
+}
+
+func TestFaults(t *testing.T) {
+	counts := play(t, *firstSeed, *seeds, false)
+	if testing.Verbose() {
+		for _, name := range slices.Sorted(maps.Keys(counts)) {
+			t.Logf("%10d  %s", counts[name], name)
+		}
+	}
+	if *seeds < 500 {
+		return
+	}
+	for _, mishap := range mishaps {
+		requireReached(t, counts, mishap.name)
+	}
+	requireReached(t, counts,
+		"message is lost", "message is repeated", "message is late", "entry is committed unannounced", "deposed leader answers",
+		"leader hands over", "snapshot is read", "result is journaled", "data folder is lost", "a lost attempt still runs",
+		"job leaves the history", "lease starts", "lease is promoted", "lease times out", "signal arrives", "dependency can never be met",
+		"CAUSE_TIME_LIMIT", "CAUSE_CANCELLED", "CAUSE_REQUEUED", "CAUSE_NODE_FAULT", "CAUSE_LOST",
+		"OFFER_STATE_HELD", "OFFER_STATE_BUSY", "RESERVATION_STATE_GRANTED", "RESERVATION_STATE_PENDING",
+		"ConfirmRequest", "DeclineRequest", "ReleaseRequest", "RetryRequest", "UpdateRequest", "DrainNodeRequest", "RemoveNodeRequest",
+		"SetGridRequest", "RemoveGridRequest", "SetUserRequest", "ResumeRestoredJobsRequest",
+		string(runsOnce), string(leasesReturned), string(leasesYield), string(earmarksKept), string(reservedKept), string(rankOrder))
+}
+
+func TestReplay(t *testing.T) {
+	if *oneSeed == 0 {
+		t.Skip("it needs -seed")
+	}
+	if err := run(*oneSeed, *calmly, tally{}, os.Stdout); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestASeedAlwaysPlaysTheSame(t *testing.T) {
+	for seed := range uint64(20) {
+		var first, second strings.Builder
+		if err := errors.Join(run(seed, false, tally{}, &first), run(seed, false, tally{}, &second)); err != nil {
+			t.Fatal(err)
+		}
+		if first.String() != second.String() {
+			t.Fatalf("seed %d gave two traces", seed)
+		}
+	}
+}

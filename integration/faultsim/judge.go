@@ -1,0 +1,184 @@
+package faultsim
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/master/jobtracker"
+	"github.com/stoker/stoker/master/state"
+	"github.com/stoker/stoker/master/state/statepb"
+	"github.com/stoker/stoker/rpc/stokerv1"
+	"github.com/stoker/stoker/worker/tasktracker"
+)
+
+// judge follows the log fact by fact, and watches the processes. It shares no code with the scheduler.
+type judge struct {
+	*world
+	replica *state.State // just before the fact in hand
+	latest  state.Time   // of any entry
+
+	jobs         map[ids.Job]*jobRecord
+	tickets      map[ids.Serial]*ticket
+	offers       map[ids.Job]bool
+	reservations map[uint64]bool
+	validities   map[time.Duration]bool // of this epoch's reservations
+	removedGrids []ids.Class
+	lastEvent    uint64
+
+	// The entry in hand: who decided it, when by the world's clock, and since when that leader had been running.
+	entry                 *statepb.Entry
+	decider               *leader
+	decidedAt, awakeSince time.Duration
+	confirmed             map[ids.Job][]*statepb.Hold
+}
+
+// jobRecord outlives the job's history.
+type jobRecord struct {
+	*state.Submission
+	tasks          map[ids.Index]*taskRecord
+	namesakes      []*jobRecord // those that were submitted before it
+	mayBeCancelled bool
+	// The time limits that it has had, with Never for none.
+	shortest, longest time.Duration
+	told              stokerv1.State // by the last event
+}
+
+type taskRecord struct {
+	end       stokerv1.State // 0 until it has ended
+	started   bool
+	cancelled bool // and the user has been told so
+	failedOn  []ids.Node
+	retries   uint32
+	runs      []*ticket // that were launched
+}
+
+// ticket is one placement.
+type ticket struct {
+	serial   ids.Serial
+	task     ids.Task
+	node     ids.Node
+	instance string
+	boot     uint64
+	epoch    int
+	process  *process // nil unless it was launched
+
+	returned, lost, journaled bool
+	stop                      statepb.Stop
+	record                    *statepb.Record // nil until the attempt has ended
+}
+
+func newJudge(w *world) *judge {
+	return &judge{
+		world: w, replica: state.New(), jobs: map[ids.Job]*jobRecord{}, tickets: map[ids.Serial]*ticket{}, offers: map[ids.Job]bool{},
+		reservations: map[uint64]bool{}, validities: map[time.Duration]bool{}, confirmed: map[ids.Job][]*statepb.Hold{},
+	}
+}
+
+func (j *judge) task(id ids.Task) *taskRecord { return j.jobs[id.Job].tasks[id.Index] }
+
+// at is the time of the entry in hand.
+func (j *judge) at() state.Time { return state.Time(j.entry.GetAt()) }
+
+func (j *judge) follow(entry *statepb.Entry, decider *leader, decision *jobtracker.Decision) {
+	j.entry, j.decider = entry, decider
+	j.latest = max(j.latest, j.at())
+	clear(j.confirmed)
+	single := &statepb.Entry{At: entry.GetAt(), Facts: make([]*statepb.Fact, 1)}
+	for _, fact := range entry.GetFacts() {
+		j.logf("  log: %v", fact)
+		j.judgeFact(fact)
+		single.Facts[0] = fact
+		if err := j.replica.Apply(single); err != nil {
+			j.fail(replicasAgree, "%v", err)
+		}
+		j.noteFact(fact)
+	}
+	j.recount(decision.State)
+	j.checkEvents()
+	j.checkTurn(decision.Orders)
+}
+
+// judgeFact looks at a fact before it is applied.
+func (j *judge) judgeFact(fact *statepb.Fact) {
+	switch f := fact.GetFact().(type) {
+	case *statepb.Fact_Placed:
+		j.placed(f.Placed)
+	case *statepb.Fact_Promoted:
+		p := j.replica.Placement(ids.Serial(f.Promoted))
+		j.tally["lease is promoted"]++
+		j.check(leasesYield, !p.Recalled && p.Stop == 0, "lease %d is promoted after it was asked for back", p.Ticket)
+		j.checkAssignment(j.replica.Job(p.Task.Job), j.replica.Node(p.Node), 1)
+		j.task(p.Task).started = true
+	case *statepb.Fact_LeaseStarted:
+		t := j.tickets[ids.Serial(f.LeaseStarted.GetTicket())]
+		j.tally["lease starts"]++
+		j.check(resultsTrue, t.process != nil, "lease %d is said to have started", t.serial)
+		j.task(t.task).started = true
+	case *statepb.Fact_Returned:
+		j.returned(f.Returned)
+	case *statepb.Fact_Stopping:
+		t := j.tickets[ids.Serial(f.Stopping.GetTicket())]
+		t.stop = f.Stopping.GetStop()
+	case *statepb.Fact_AttemptEnded:
+		j.attemptEnded(f.AttemptEnded)
+	case *statepb.Fact_OfferSaved:
+		j.offerSaved(f.OfferSaved)
+	case *statepb.Fact_ReservationSaved:
+		j.reservationSaved(f.ReservationSaved)
+	case *statepb.Fact_Forgotten:
+		for _, id := range f.Forgotten.GetJobs() {
+			j.tally["job leaves the history"]++
+			j.check(nothingLost, j.jobs[ids.Job(id)].ended(), "job %d is forgotten before it has ended", id)
+		}
+	}
+}
+
+// noteFact looks at a fact after it is applied.
+func (j *judge) noteFact(fact *statepb.Fact) {
+	switch f := fact.GetFact().(type) {
+	case *statepb.Fact_JobSubmitted:
+		j.submitted(j.replica.Job(ids.Job(f.JobSubmitted.GetId())))
+	case *statepb.Fact_JobControlled:
+		job := j.replica.Job(ids.Job(f.JobControlled.GetJob()))
+		record := j.jobs[job.ID]
+		record.noteLimit(job.TimeLimit())
+		record.mayBeCancelled = record.mayBeCancelled || job.Controls.GetBusy()
+	case *statepb.Fact_TasksDropped:
+		j.dropped(j.jobs[ids.Job(f.TasksDropped.GetJob())], f.TasksDropped.GetOutcome().GetCause())
+	}
+}
+
+func (r *jobRecord) noteLimit(limit time.Duration) {
+	limit = cmp.Or(limit, tasktracker.Never)
+	r.shortest, r.longest = min(r.shortest, limit), max(r.longest, limit)
+}
+
+// restored starts again from a state that has gone back in time. Only the ids that were used are still held against it.
+func (j *judge) restored(s *state.State) {
+	forgotten, last := s.EventRange()
+	j.check(idsNotReused, forgotten > j.lastEvent, "events go on from %d after a restore, and had reached %d", forgotten, j.lastEvent)
+	j.replica, j.lastEvent = s, last
+	clear(j.validities)
+	for _, t := range j.tickets {
+		t.lost = true
+	}
+	for _, p := range j.clients.programs {
+		p.spare++ // a request that is repeated may have lost its receipt
+	}
+	for job := range s.Jobs(0, false) {
+		record := j.jobs[job.ID]
+		j.check(dependencies, job.Ended() || job.Controls.GetPaused(), "job %d goes on after a restore", job.ID)
+		record.told = 0
+		for index, task := range record.tasks {
+			id := ids.Task{Job: job.ID, Index: index}
+			tried := s.Tried(id)
+			*task = taskRecord{started: task.started, retries: tried.Retries, failedOn: slices.Clone(tried.FailedOn)}
+			if end := s.TaskState(id); end != stokerv1.State_STATE_WAITING {
+				task.end = end
+			}
+		}
+	}
+	j.recount(s)
+}

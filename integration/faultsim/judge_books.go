@@ -1,0 +1,160 @@
+package faultsim
+
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/resource"
+	"github.com/stoker/stoker/master/state"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// recount adds up a state's tasks, holds and shares from scratch, and compares its books with the sums.
+func (j *judge) recount(s *state.State) {
+	type nodeBooks struct {
+		used, held      resource.Set
+		running, leases int
+	}
+	var (
+		nodes    = map[ids.Node]nodeBooks{}
+		loads    = map[state.Owner]state.Load{}
+		totals   = state.Totals{FinishedRecords: s.Totals().FinishedRecords}
+		leases   int
+		queueing bool
+	)
+	for job := range s.UnfinishedJobs(0, false) {
+		running, leased := 0, 0
+		for _, p := range s.PlacementsOf(job.ID) {
+			books := nodes[p.Node]
+			if p.Lease {
+				leased, books.leases = leased+1, books.leases+1
+			} else {
+				running, books.running, books.used = running+1, books.running+1, books.used.Add(job.Need)
+			}
+			nodes[p.Node] = books
+		}
+		j.recountJob(s, job, running, leased)
+		load := loads[job.Owner.Account()]
+		load.Jobs++
+		load.Leases += int64(leased)
+		load.RunningTasks += int64(running)
+		load.WaitingTasks += int64(job.Waiting())
+		load.UsedCPUs += int64(running) * job.Need.CPUs
+		load.RunningCPUs += int64(running+leased) * job.Need.CPUs
+		loads[job.Owner.Account()] = load
+		totals.OpenTasks, totals.OpenBytes = totals.OpenTasks+int64(job.Total), totals.OpenBytes+job.Size
+		if job.Controls.GetRestored() {
+			totals.RestoredJobs++
+		}
+		leases, queueing = leases+leased, queueing || job.Startable() > 0
+	}
+	for offer := range s.OpenOffers() {
+		account := state.OwnerOf(offer.GetSubmission()).Account()
+		load := loads[account]
+		load.Holds += int64(min(len(offer.GetHolds()), 1))
+		for _, hold := range offer.GetHolds() {
+			amount, books := resource.From(offer.GetSubmission().GetSpec().GetResources()).Times(int64(hold.GetTasks())), nodes[ids.Node(hold.GetNode())]
+			load.RunningCPUs, books.held = load.RunningCPUs+amount.CPUs, books.held.Add(amount)
+			nodes[ids.Node(hold.GetNode())] = books
+		}
+		loads[account] = load
+	}
+	for r := range s.ValidReservations() {
+		account := state.Owner{Class: ids.Local, User: ids.User(r.GetUser())}
+		load := loads[account]
+		load.ReservedCPUs += r.GetPiece().GetCpus() * int64(r.GetCount())
+		loads[account] = load
+	}
+
+	for node := range s.Nodes("") {
+		want := nodes[node.Name]
+		if !want.used.Equal(node.Used) || !want.held.Equal(node.Held) || want.running != node.Running || want.leases != node.Leases || node.Gone() && want.running+want.leases > 0 {
+			j.fail(booksBalance, "%s has %+v, and a recount gives %+v", node.Name, *node, want)
+		}
+		j.check(capacityBooked, want.used.Add(want.held).Beyond(node.Capacity).IsZero(), "%s has %v used and %v held, of %v", node.Name, &node.Used, &node.Held, &node.Capacity)
+		j.recountShares(s, node)
+		if node.Open() {
+			totals.OpenNodes++
+		}
+	}
+	for _, callers := range [][]state.Caller{users, gateways} {
+		for _, caller := range callers {
+			if got, want := s.Load(caller.Owner()), loads[caller.Owner().Account()]; figures(got) != figures(want) {
+				j.fail(booksBalance, "%v has %+v, and a recount gives %+v", caller.Owner(), got, want)
+			}
+		}
+	}
+	j.check(booksBalance, totals == s.Totals() && leases == s.LeaseCount() && queueing != s.QueueEmpty(), "the totals are %+v, and a recount gives %+v", s.Totals(), totals)
+}
+
+func figures(l state.Load) [8]int64 {
+	return [...]int64{l.RunningCPUs, l.UsedCPUs, l.WaitingTasks, l.RunningTasks, l.Jobs, l.Leases, l.Holds, l.ReservedCPUs}
+}
+
+// recountJob takes the ended tasks from the judge's own records.
+func (j *judge) recountJob(s *state.State, job *state.Job, running, leased int) {
+	count := func(spans iter.Seq[state.TaskSpan]) (tasks uint32) {
+		for span := range spans {
+			tasks += uint32(span.Count())
+		}
+		return tasks
+	}
+	var ended [stokerv1.State_STATE_CANCELLED + 1]uint32
+	for _, task := range j.jobs[job.ID].tasks {
+		ended[task.end]++
+	}
+	got := [...]uint32{job.Queued, job.Gated, job.Leased, job.Running, job.Waiting() + job.Running, job.Succeeded, job.Failed, job.Cancelled}
+	want := [...]uint32{
+		count(s.QueuedSpans(job.ID)), count(s.GatedSpans(job.ID)), uint32(leased), uint32(running),
+		ended[0], ended[stokerv1.State_STATE_SUCCEEDED], ended[stokerv1.State_STATE_FAILED], ended[stokerv1.State_STATE_CANCELLED],
+	}
+	if got != want {
+		j.fail(booksBalance, "job %d counts %v queued, gated, leased, running, open, succeeded, failed and cancelled, and a recount gives %v", job.ID, got, want)
+	}
+}
+
+// recountShares wants a share's size to be its reservation's, and all that is drawn from it to be in local tasks' use.
+func (j *judge) recountShares(s *state.State, node *state.Node) {
+	var granted, sizes, drawn, local resource.Set
+	for r := range s.ValidReservations() {
+		granted = granted.Add(resource.From(r.GetPiece()).Times(int64(r.GetShares()[string(node.Name)])))
+	}
+	if granted.IsZero() && len(node.Shares) == 0 && node.Reserved.IsZero() {
+		return
+	}
+	for _, share := range node.Shares {
+		j.check(booksBalance, share.Drawn.Beyond(share.Size).IsZero() && share.Undrawn().Beyond(share.Size).IsZero(), "%s has a share of %v, with %v drawn", node.Name, share.Size, share.Drawn)
+		sizes, drawn = sizes.Add(share.Size), drawn.Add(share.Drawn)
+	}
+	for p := range s.PlacementsOn(node, 0) {
+		if job := s.Job(p.Task.Job); !p.Lease && job.Owner.Class == ids.Local {
+			local = local.Add(job.Need)
+		}
+	}
+	j.check(booksBalance, sizes.Equal(granted) && node.Reserved.Equal(sizes.Sub(drawn)) && drawn.Beyond(local).IsZero() && !node.Gone(),
+		"%s has shares of %v for grants of %v, with %v drawn, %v reserved and %v in local use", node.Name, sizes, granted, drawn, node.Reserved, local)
+}
+
+func (j *judge) checkAtRest(s *state.State) {
+	var records int64
+	for job := range s.FinishedJobs() {
+		records += int64(job.Records)
+		j.recountJob(s, job, 0, 0)
+	}
+	j.check(booksAtZero, s.Totals() == state.Totals{FinishedRecords: records, OpenNodes: len(j.workers)} && s.QueueEmpty() && s.LeaseCount() == 0, "the totals are %+v", s.Totals())
+	for node := range s.Nodes("") {
+		j.check(booksAtZero, node.Idle().Equal(node.Capacity) && node.Reserved.IsZero() && node.Running+node.Leases+len(node.Shares) == 0, "%s has %+v", node.Name, *node)
+	}
+	for _, class := range s.Classes() {
+		for load := range s.Loads(class) {
+			j.check(booksAtZero, figures(*load) == figures(state.Load{}), "%v has %+v", load.Account, *load)
+		}
+	}
+	if j.quorum.epoch == 0 {
+		for _, id := range slices.Sorted(maps.Keys(j.jobs)) {
+			j.check(nothingLost, j.jobs[id].ended(), "job %d has vanished", id)
+		}
+	}
+}
