@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// A receipt, and an ended offer, outlast any client's retries.
-	receiptLife = time.Hour
+	// A receipt, and an ended offer, outlast any client's retries, even if the wall clock jumps by hours (C19).
+	receiptLife = 6 * time.Hour
 	maxReceipts = 200_000
 	maxEvents   = 500_000
 	// minHistory lets those who wait for a job see it end, however small the history is set.

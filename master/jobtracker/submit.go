@@ -88,7 +88,12 @@ func (t *Turn) bid(job *state.Job, decide func([]*statepb.Hold)) {
 		decide(nil)
 		return
 	}
-	t.bids = append(t.bids, scheduler.Bid{Job: job, Decide: decide})
+	t.bids = append(t.bids, scheduler.Bid{Job: job, Decide: func(holds []*statepb.Hold) {
+		if !t.couldStartAtOnce(job) { // a namesake has come since
+			holds = nil
+		}
+		decide(holds)
+	}})
 }
 
 // createJob adds a job, and starts it on the capacity that was held for it.

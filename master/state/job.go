@@ -64,6 +64,8 @@ type Job struct {
 	// Records counts the attempts that have ended.
 	Records uint64
 
+	// arrival orders namesakes. An id would not, since a job from an offer has had its id since the offer.
+	arrival    uint64
 	tail       chunk
 	group      unique.Handle[string]
 	inQueue    bool

@@ -24,6 +24,7 @@ func (s *State) editJob(id ids.Job) *Job {
 func (s *State) submitJob(m *statepb.Submission) {
 	job := NewJob(m, s.now())
 	job.AwaitsNamesakes = job.Spec.GetSingleton() && s.FirstNamesake(job) != nil
+	job.arrival = s.header.GetLastEvent()
 	s.insertJob(job)
 	s.header.LastJob = max(s.header.GetLastJob(), m.GetId())
 	standing := statepb.Standing_STANDING_QUEUED
@@ -58,7 +59,7 @@ func (s *State) fileJob(job *Job, present bool) {
 		return
 	}
 	s.unfinished.keep(present, job.ID, job.ID)
-	s.namesakes.keep(present, pairOf(namesake(job), job.ID), job.ID)
+	s.namesakes.keep(present, pairOf(namesake(job), job.arrival), job.ID)
 	s.totals.OpenTasks += sign(present) * int64(job.Total)
 	s.totals.OpenBytes += units.Bytes(sign(present)) * job.Size
 	if job.Controls.GetRestored() {

@@ -49,9 +49,8 @@ func (n *Node) drawsFor(job *Job) (draws []draw) {
 
 func (n *Node) bookDraws(draws []draw, times int64) {
 	for _, d := range draws {
-		if at := n.shareOf(d.reservation); at >= 0 {
-			n.Shares[at].Drawn = n.Shares[at].Drawn.Add(d.amount.Times(times))
-		}
+		share := &n.Shares[n.shareOf(d.reservation)]
+		share.Drawn = share.Drawn.Add(d.amount.Times(times))
 	}
 }
 
@@ -118,9 +117,7 @@ func (s *State) putReservation(r *stokerv1.Reservation) {
 	s.fileReservation(r, true)
 	for name := range old.GetShares() {
 		if r.GetShares()[name] == 0 {
-			s.changeNode(ids.Node(name), func(n *Node) {
-				n.Shares = slices.DeleteFunc(n.Shares, func(s Share) bool { return s.Reservation == id })
-			})
+			s.removeShare(ids.Node(name), id)
 		}
 	}
 	for name, pieces := range r.GetShares() {
@@ -131,6 +128,21 @@ func (s *State) putReservation(r *stokerv1.Reservation) {
 			}
 			n.Shares[n.shareOf(id)].Size = resource.From(r.GetPiece()).Times(int64(pieces))
 		})
+	}
+}
+
+// removeShare also forgets what tasks drew from it, or they would return that to a share that is granted here later.
+func (s *State) removeShare(node ids.Node, id ids.Reservation) {
+	s.changeNode(node, func(n *Node) {
+		n.Shares = slices.DeleteFunc(n.Shares, func(s Share) bool { return s.Reservation == id })
+	})
+	fromShare := func(d draw) bool { return d.reservation == id }
+	for _, p := range slices.Collect(s.PlacementsOn(s.Node(node), 0)) {
+		if slices.ContainsFunc(p.draws, fromShare) {
+			changed := *p
+			changed.draws = slices.DeleteFunc(slices.Clone(p.draws), fromShare)
+			s.index(&changed, true)
+		}
 	}
 }
 

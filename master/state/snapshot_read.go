@@ -145,7 +145,7 @@ func (l *snapshotLoader) loadNode(m *statepb.Node) {
 
 func (l *snapshotLoader) loadJob(m *statepb.Job) {
 	j := newJob(m.GetSubmission(), l.environments[m.GetEnvironment()], Time(m.GetSubmittedAt()))
-	j.Controls, j.AwaitsNamesakes = m.GetControls(), m.GetAwaitsNamesakes()
+	j.Controls, j.AwaitsNamesakes, j.arrival = m.GetControls(), m.GetAwaitsNamesakes(), m.GetArrival()
 	j.ReadyAt, j.StartedAt, j.EndedAt = Time(m.GetReadyAt()), Time(m.GetStartedAt()), Time(m.GetEndedAt())
 	j.Succeeded, j.Prescheduled, j.Failures = m.GetSucceeded(), m.GetPrescheduled(), m.GetFailures()
 	j.RunTime, j.CPUTime, j.TaskLength = time.Duration(m.GetRunTime()), time.Duration(m.GetCpuTime()), time.Duration(m.GetTaskLength())

@@ -26,7 +26,7 @@ type State struct {
 	jobs       table[ids.Job, *Job]
 	unfinished table[ids.Job, ids.Job]
 	finished   table[pair[Time, ids.Job], ids.Job]
-	namesakes  table[pair[string, ids.Job], ids.Job]
+	namesakes  table[pair[string, uint64], ids.Job]
 	keys       table[Key, ids.Job]
 	edges      table[Edge, Edge]
 	queued     spanTable
@@ -98,7 +98,7 @@ func New() *State {
 		jobs:         orderedTable[ids.Job, *Job](),
 		unfinished:   orderedTable[ids.Job, ids.Job](),
 		finished:     pairTable[Time, ids.Job, ids.Job](),
-		namesakes:    pairTable[string, ids.Job, ids.Job](),
+		namesakes:    pairTable[string, uint64, ids.Job](),
 		keys:         orderedTable[Key, ids.Job](),
 		edges:        newTable[Edge, Edge](Edge.less),
 		queued:       newSpanTable(),

@@ -33,7 +33,6 @@ func Assign(draft *state.Draft, settings *config.Settings, bids []Bid) {
 	p := newPass(draft, settings)
 	for _, class := range p.classes {
 		p.promoteLeases(class)
-		p.guardOldest(class)
 		p.startWhatFits(class)
 		p.recallForIdleNodes(class)
 		for _, bid := range bids {
@@ -45,25 +44,31 @@ func Assign(draft *state.Draft, settings *config.Settings, bids []Bid) {
 }
 
 // guardOldest starts the oldest jobs, and gives the first that is short of capacity its earmark (Q8).
-func (p *pass) guardOldest(class ids.Class) {
+// In an order by length a job that is not overdue must wait for its turn, and while one is in front nothing is settled.
+func (p *pass) guardOldest(class ids.Class) (settled bool) {
 	for job := range p.Queue(class, state.ByAge) {
 		if !p.overdue(job) && p.ordering == state.ByLength {
-			return
-		}
-		if job = p.start(job); p.short(job) {
+			if p.short(job) {
+				return false
+			}
+		} else if job = p.start(job); p.short(job) {
 			p.guard(job)
-			return
+			break
 		}
 	}
+	return true
 }
 
 // startWhatFits walks the queue in order, and skips what does not fit (Q6, Q7).
 func (p *pass) startWhatFits(class ids.Class) {
+	settled := p.guardOldest(class)
 	for job := range p.Queue(class, p.ordering) {
 		if p.MostIdleCPUs() == 0 {
 			return
 		}
-		p.start(job)
+		if job = p.start(job); !settled && !p.short(job) {
+			settled = p.guardOldest(class)
+		}
 	}
 }
 

@@ -658,6 +658,7 @@ type Job struct {
 	Failures        []*stokerv1.FailureGroup `protobuf:"bytes,16,rep,name=failures" json:"failures,omitempty"`
 	Records         uint64                   `protobuf:"varint,17,opt,name=records" json:"records,omitempty"`
 	Tail            *Chunk                   `protobuf:"bytes,18,opt,name=tail" json:"tail,omitempty"`
+	Arrival         uint64                   `protobuf:"varint,19,opt,name=arrival" json:"arrival,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -816,6 +817,13 @@ func (x *Job) GetTail() *Chunk {
 		return x.Tail
 	}
 	return nil
+}
+
+func (x *Job) GetArrival() uint64 {
+	if x != nil {
+		return x.Arrival
+	}
+	return 0
 }
 
 type TaskSpan struct {
@@ -1561,7 +1569,7 @@ const file_stoker_state_v1_snapshot_proto_rawDesc = "" +
 	"\adrained\x18\x05 \x01(\bR\adrained\x12\x16\n" +
 	"\x06reason\x18\x06 \x01(\tR\x06reason\x12(\n" +
 	"\x10leases_timed_out\x18\a \x01(\bR\x0eleasesTimedOut\x12\x16\n" +
-	"\x06faults\x18\b \x01(\rR\x06faults\"\x94\x05\n" +
+	"\x06faults\x18\b \x01(\rR\x06faults\"\xae\x05\n" +
 	"\x03Job\x12;\n" +
 	"\n" +
 	"submission\x18\x01 \x01(\v2\x1b.stoker.state.v1.SubmissionR\n" +
@@ -1585,7 +1593,8 @@ const file_stoker_state_v1_snapshot_proto_rawDesc = "" +
 	"taskLength\x123\n" +
 	"\bfailures\x18\x10 \x03(\v2\x17.stoker.v1.FailureGroupR\bfailures\x12\x18\n" +
 	"\arecords\x18\x11 \x01(\x04R\arecords\x12*\n" +
-	"\x04tail\x18\x12 \x01(\v2\x16.stoker.state.v1.ChunkR\x04tail\"\xab\x01\n" +
+	"\x04tail\x18\x12 \x01(\v2\x16.stoker.state.v1.ChunkR\x04tail\x12\x18\n" +
+	"\aarrival\x18\x13 \x01(\x04R\aarrival\"\xab\x01\n" +
 	"\bTaskSpan\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12(\n" +
 	"\x04span\x18\x02 \x01(\v2\x14.stoker.v1.IndexSpanR\x04span\x125\n" +
