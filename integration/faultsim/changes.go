@@ -22,20 +22,20 @@ func (c *clients) changeJob() {
 	if first := c.someIndex(job); c.chance(35) {
 		selection.Indexes = []*stokerv1.IndexSpan{{First: first, Last: first + uint32(c.IntN(5)), Step: uint32(c.between(1, 2))}}
 	}
-	switch c.IntN(8) {
-	case 0, 1:
+	switch kind := c.IntN(8); {
+	case job.Failed > 0 && c.chance(50):
+		c.programOf(job.Spec).spare++
+		call(c, operator, (*jobtracker.Turn).Retry, &stokerv1.RetryRequest{Job: uint64(job.ID)})
+	case kind < 2:
 		c.cancel(selection)
-	case 2, 3, 4:
+	case kind < 4 || job.Running == 0:
 		c.update(job)
-	case 5:
+	case kind < 6:
 		call(c, operator, (*jobtracker.Turn).Requeue, &stokerv1.RequeueRequest{Selection: selection})
-	case 6:
+	default:
 		if number := int32(firstSignal + c.requests); number <= lastSignal {
 			call(c, operator, (*jobtracker.Turn).SendSignal, &stokerv1.SendSignalRequest{Selection: selection, Signal: &stokerv1.Signal{Number: number}})
 		}
-	default:
-		c.programOf(job.Spec).spare++
-		call(c, operator, (*jobtracker.Turn).Retry, &stokerv1.RetryRequest{Job: uint64(job.ID)})
 	}
 }
 

@@ -26,6 +26,7 @@ type clients struct {
 	*world
 	requests, unanswered int
 	programs             []*program
+	taste                map[string]int
 }
 
 // operation is one of the Turn's methods that answer a request.

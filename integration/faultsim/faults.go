@@ -39,7 +39,7 @@ func (w *world) planFaults() {
 	w.logf("faults: %+v", w.faults)
 	for _, mishap := range mishaps {
 		for range pick(w, 0, 0, 0, 0, 0, 1, 1, 3) {
-			w.after(w.upTo(stormLength-time.Millisecond), func() {
+			w.after(w.upTo(pick(w, stormLength/3, stormLength-time.Millisecond)), func() {
 				w.logf("fault: %s", mishap.name)
 				w.tally[mishap.name]++
 				mishap.strike(w)

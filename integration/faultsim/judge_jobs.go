@@ -41,6 +41,13 @@ func (j *judge) acknowledged(id ids.Job, spec *stokerv1.JobSpec) {
 	j.check(nothingLost, record != nil && slices.Equal(record.Spec.GetCommand(), spec.GetCommand()), "program %v was acknowledged as job %d", spec.GetCommand(), id)
 }
 
+// answeredAtOnce takes a job's start or end on trust once the job has left the history.
+func (j *judge) answeredAtOnce(id ids.Job, busy bool) {
+	if job := j.replica.Job(id); job != nil {
+		j.check(whatFitsStarts, busy == (job.StartedAt == 0) && (!busy || job.Ended()), "immediate job %d is %v, and its answer says busy=%t", id, job.State(), busy)
+	}
+}
+
 func (j *judge) offerSaved(offer *statepb.Offer) {
 	id := ids.Job(offer.GetSubmission().GetId())
 	old := j.replica.Offer(id)
@@ -158,9 +165,7 @@ func (j *judge) checkRunnable(job *state.Job, index ids.Index) {
 		return
 	}
 	for _, earlier := range record.namesakes {
-		// An offer takes its id, and so its turn among those that still wait, when it is made.
-		waitsForIt := earlier.ID > job.ID && !earlier.ended() && j.replica.Job(earlier.ID).AwaitsNamesakes
-		j.check(dependencies, earlier.ended() || waitsForIt, "singleton %d is placed before job %d has ended", job.ID, earlier.ID)
+		j.check(dependencies, earlier.ended(), "singleton %d is placed before job %d has ended", job.ID, earlier.ID)
 	}
 }
 

@@ -93,7 +93,7 @@ func (j *judge) surelyFits(job *state.Job, node *state.Node) bool {
 		return false
 	}
 	for other := range j.replica.UnfinishedJobs(0, false) {
-		mayHaveEarmark := other.ID != job.ID && j.overdue(other) && j.classRank(other) <= j.classRank(job) && other.Queued > 0 && !j.outranks(job, other)
+		mayHaveEarmark := other.ID != job.ID && j.overdue(other) && j.classRank(other) <= j.classRank(job) && other.Queued+other.Leased > 0 && !j.outranks(job, other)
 		mayBeRecalled := other.Leased > 0 && j.classRank(other) < j.classRank(job)
 		if mayHaveEarmark || mayBeRecalled {
 			return false

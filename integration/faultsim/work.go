@@ -42,18 +42,26 @@ func (c *clients) plan() {
 		c.addGrid(gateway, rank+1)
 	}
 	kinds := []func(){c.submit, c.submit, c.submit, c.submit}
-	for _, kind := range []func(){c.offer, c.offer, c.reserve, c.release, c.changeJob, c.changeJob, c.changeJob, c.administer, c.administer} {
-		if c.chance(60) {
+	for _, kind := range []func(){c.offer, c.reserve, c.release, c.changeJob, c.changeJob, c.administer} {
+		for range pick(c.world, 0, 0, 1, 3) {
 			kinds = append(kinds, kind)
 		}
 	}
-	span, at := pick(c.world, stormLength/3, stormLength-time.Second), 10*time.Millisecond
+	span, at := pick(c.world, time.Second, stormLength/3, stormLength-time.Second), 10*time.Millisecond
 	for range c.between(6, 20) {
 		if c.chance(75) {
 			at = c.upTo(span)
 		}
 		c.after(at, pick(c.world, kinds...))
 	}
+}
+
+// wants is chance for a feature that each seed has never, now and then, or often. Features meet more that way.
+func (c *clients) wants(feature string, percent int) bool {
+	if _, known := c.taste[feature]; !known {
+		c.taste[feature] = pick(c.world, 0, 0, 1, 4)
+	}
+	return c.chance(percent * c.taste[feature])
 }
 
 func (c *clients) anyone() state.Caller {
@@ -78,10 +86,10 @@ func (c *clients) someIndex(job *state.Job) uint32 {
 
 func (c *clients) need() *stokerv1.Resources {
 	need := &stokerv1.Resources{Cpus: pick[int64](c.world, 1, 1, 1, 1, 2, 2, 4)}
-	if c.chance(15) {
+	if c.wants("memory", 15) {
 		need.MemoryBytes = int64(c.between(1, 3)) * int64(units.GiB)
 	}
-	if c.chance(5) {
+	if c.wants("gpu", 5) {
 		need.Named = map[string]int64{resource.GPU: 1}
 	}
 	return need
@@ -91,26 +99,26 @@ func (c *clients) spec(caller state.Caller) *stokerv1.JobSpec {
 	spec := &stokerv1.JobSpec{
 		Command: []string{strconv.Itoa(len(c.programs))}, Name: pick(c.world, "x", "y"), Resources: c.need(),
 		Retries: pick[uint32](c.world, 0, 0, 1, 2), MaxRunning: pick[uint32](c.world, 0, 0, 0, 0, 1, 2), Nice: pick[uint32](c.world, 0, 0, 0, 0, 1),
-		NoRequeue: c.chance(15), Singleton: c.chance(15), Paused: c.chance(5),
+		NoRequeue: c.wants("no requeue", 15), Singleton: c.wants("singleton", 15), Paused: c.wants("paused", 5),
 	}
-	p := &program{length: pick(c.world, 300*time.Millisecond, time.Second, 3*time.Second), failures: pick(c.world, 0, 0, 30), spare: 1}
+	p := &program{length: pick(c.world, 300*time.Millisecond, time.Second, 3*time.Second, 6*time.Second), failures: pick(c.world, 0, 0, 30), spare: 1}
 	c.programs = append(c.programs, p)
 	if c.chance(55) {
 		first, step := uint32(c.IntN(2)), pick[uint32](c.world, 1, 1, 2)
 		spec.Array = []*stokerv1.IndexSpan{{First: first, Last: first + step*uint32(c.between(1, 7)), Step: step}}
-		p.length /= pick[time.Duration](c.world, 3, 10)
+		p.length /= pick[time.Duration](c.world, 5, 15)
 	}
-	if c.chance(35) {
+	if c.wants("time limit", 25) {
 		spec.TimeLimit = durationpb.New(pick(c.world, p.length, 2*p.length))
 	}
-	if c.chance(15) {
+	if c.wants("data", 15) {
 		spec.Datasets, spec.RequireLocal = []string{dataset}, c.chance(30)
 	}
-	if c.chance(10) {
+	if c.wants("label", 10) {
 		spec.Labels = map[string]string{"rack": pick(c.world, "a", "b")}
 	}
-	for range pick(c.world, 0, 0, 0, 0, 1, 1, 2) {
-		if on := c.someJob(); on != nil && caller.Sees(on.Owner) {
+	for range 2 {
+		if on := c.someJob(); on != nil && c.wants("dependency", 15) && caller.Sees(on.Owner) {
 			c.depend(spec, on)
 		}
 	}
@@ -132,9 +140,12 @@ func (c *clients) depend(spec *stokerv1.JobSpec, on *state.Job) {
 
 func (c *clients) submit() {
 	caller := c.anyone()
-	request := &stokerv1.SubmitRequest{Spec: c.spec(caller), Immediate: c.chance(12), Key: pick(c.world, "", fmt.Sprint("key ", c.requests))}
+	request := &stokerv1.SubmitRequest{Spec: c.spec(caller), Immediate: c.wants("immediate", 12), Key: pick(c.world, "", fmt.Sprint("key ", c.requests))}
 	call(c, caller, (*jobtracker.Turn).Submit, request, func(r *stokerv1.SubmitResponse) {
 		c.judge.acknowledged(ids.Job(r.GetJob()), request.GetSpec())
+		if request.GetImmediate() {
+			c.judge.answeredAtOnce(ids.Job(r.GetJob()), r.GetBusy())
+		}
 	})
 }
 

@@ -61,7 +61,7 @@ func run(seed uint64, calm bool, counts tally, trace io.Writer) (err error) {
 		}
 	}()
 	w.settings = w.chooseSettings()
-	w.judge, w.clients = newJudge(w), &clients{world: w}
+	w.judge, w.clients = newJudge(w), &clients{world: w, taste: map[string]int{}}
 	w.quorum = newQuorum(w)
 	for i := range w.between(1, 3) {
 		w.workers = append(w.workers, newWorker(w, i))
