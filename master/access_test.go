@@ -1,0 +1,117 @@
+package master_test
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"connectrpc.com/connect"
+	"connectrpc.com/grpcreflect"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+
+	"github.com/stoker/stoker/rpc"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+func addUser(t *testing.T, admin *rpc.Client, name string, administrator bool) (token string, id uint64) {
+	token, hash := rpc.NewToken()
+	reply, err := admin.Accounts.AddToken(t.Context(), &stokerv1.AddTokenRequest{User: name, Administrator: administrator, TokenSha256: hash})
+	must(t, err)
+	return token, reply.GetId()
+}
+
+func procedures() (paths []string) {
+	protoregistry.GlobalFiles.RangeFilesByPackage("stoker.v1", func(file protoreflect.FileDescriptor) bool {
+		for i := range file.Services().Len() {
+			service := file.Services().Get(i)
+			for j := range service.Methods().Len() {
+				paths = append(paths, "/"+string(service.FullName())+"/"+string(service.Methods().Get(j).Name()))
+			}
+		}
+		return true
+	})
+	return paths
+}
+
+func TestEveryRouteAsEveryRole(t *testing.T) {
+	t.Parallel()
+	settings, admin := startOne(t)
+	gateway, hash := rpc.NewToken()
+	_, err := admin.Accounts.AddGrid(t.Context(), &stokerv1.AddGridRequest{Name: "g", Rank: 1, TokenSha256: hash})
+	must(t, err)
+	user, _ := addUser(t, admin, "ann", false)
+	administrator, _ := addUser(t, admin, "bob", true)
+
+	// Each role may call what is listed for it, and for those before it.
+	tokens := []string{gateway, user, administrator, clusterToken}
+	least := map[string]int{}
+	for role, names := range []string{
+		"Submit Cancel Retry Update Requeue SendSignal GetJob ListJobs ListTasks Explain WatchJob ReadOutput Offer Confirm Decline " +
+			"GetRoom WatchEvents ListGrids GetUsage GetStatus ListNodes ListMasters ServerReflectionInfo",
+		"Reserve Release ListReservations ListUsers AddToken RevokeToken ListTokens",
+		"AddGrid SetGrid RemoveGrid SetUser DrainNode ResumeNode RemoveNode ResumeRestoredJobs AddMaster RemoveMaster Backup Restore",
+		"Exchange DeliverOutput raft status",
+	} {
+		for name := range strings.FieldsSeq(names) {
+			least[name] = role
+		}
+	}
+	for _, path := range append(procedures(), "/member/raft", "/member/status",
+		"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo") {
+		lowest, listed := least[path[strings.LastIndex(path, "/")+1:]]
+		if !listed {
+			t.Errorf("%s has no row", path)
+		}
+		for _, authorization := range []string{"", "Bearer ", "Bearer another-cluster", "Basic " + clusterToken} {
+			if code, reply := post(t, settings, path, "{}", "Authorization", authorization); code != http.StatusUnauthorized {
+				t.Errorf("%s with %q: got %d %s", path, authorization, code, reply)
+			}
+		}
+		for role, token := range tokens {
+			// The body is malformed, so that a call which is let through fails with no effect.
+			code, reply := post(t, settings, path, "{", "Authorization", "Bearer "+token)
+			if code == http.StatusUnauthorized || code == http.StatusNotImplemented || (code == http.StatusForbidden) != (role < lowest) {
+				t.Errorf("%s as role %d: got %d %s", path, role, code, reply)
+			}
+		}
+	}
+	if code, _ := post(t, settings, "/stoker.v1.JobService/New", "{}", "Authorization", "Bearer "+clusterToken); code != http.StatusNotImplemented {
+		t.Errorf("a route with no row: got %d", code)
+	}
+}
+
+func TestRevokingATokenEndsItsStreams(t *testing.T) {
+	t.Parallel()
+	settings, admin := startOne(t)
+	token, id := addUser(t, admin, "ann", false)
+	var err error
+	for _, err = range connectAs(t, token, settings).FollowEvents(t.Context(), &stokerv1.WatchEventsRequest{}) {
+		if err == nil {
+			_, err := admin.Accounts.RevokeToken(t.Context(), &stokerv1.RevokeTokenRequest{Id: id})
+			must(t, err)
+		}
+	}
+	wantError(t, err, "unauthenticated")
+}
+
+func TestReflectionOverGRPC(t *testing.T) {
+	t.Parallel()
+	settings, _ := startOne(t)
+	transport := &http.Transport{Protocols: &http.Protocols{}}
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	defer transport.CloseIdleConnections()
+	stream := grpcreflect.NewClient(&http.Client{Transport: transport}, "http://"+settings.Master.Listen, connect.WithGRPC()).
+		NewStream(t.Context(), grpcreflect.WithRequestHeaders(http.Header{"Authorization": {"Bearer " + clusterToken}}))
+	defer stream.Close()
+	services, err := stream.ListServices()
+	must(t, err)
+	for _, path := range procedures() {
+		if service := protoreflect.FullName(strings.Split(path, "/")[1]); !slices.Contains(services, service) {
+			t.Errorf("%s is not listed", service)
+		}
+	}
+	_, err = stream.FileContainingSymbol("stoker.v1.GatewayService")
+	must(t, err)
+}
