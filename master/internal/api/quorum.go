@@ -37,6 +37,9 @@ func (s *server) AddMaster(ctx context.Context, r *stokerv1.AddMasterRequest) (*
 		return nil, connect.NewError(connect.CodeInvalidArgument, err)
 	}
 	err := s.changeMembers(ctx, func() error { return s.Node.Add(ctx, r.GetName(), r.GetAddress()) }, "master", r.GetName(), "address", r.GetAddress())
+	if err == nil {
+		s.Seat.Reconnect()
+	}
 	return &stokerv1.AddMasterResponse{}, err
 }
 

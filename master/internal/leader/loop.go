@@ -19,6 +19,7 @@ import (
 // Loop is the leader's work in one term. Its methods are for any goroutine, and none of them can hold up a turn.
 type Loop struct {
 	ctx       context.Context // ends with the Loop
+	end       context.CancelCauseFunc
 	seat      *Seat
 	term      *consensus.Term[*state.State]
 	began     time.Time
@@ -36,7 +37,8 @@ type publication struct {
 }
 
 func newLoop(ctx context.Context, seat *Seat, term *consensus.Term[*state.State]) *Loop {
-	l := &Loop{ctx: ctx, seat: seat, term: term, began: time.Now(), inbox: newInbox(), restores: make(chan *restore)}
+	l := &Loop{seat: seat, term: term, began: time.Now(), inbox: newInbox(), restores: make(chan *restore)}
+	l.ctx, l.end = context.WithCancelCause(ctx)
 	l.links.byNode = map[ids.Node]*link{}
 	l.published.Store(&publication{term.State(), make(chan struct{})})
 	return l

@@ -36,9 +36,8 @@ func NewSeat(node *Node, settings *config.Settings, log hclog.Logger) *Seat {
 // Run returns when ctx ends, or with the fault that stopped the Node.
 func (s *Seat) Run(ctx context.Context) error {
 	return s.node.Lead(ctx, func(ctx context.Context, term *consensus.Term[*state.State]) {
-		ctx, end := context.WithCancel(ctx)
-		defer end()
 		loop := newLoop(ctx, s, term)
+		defer loop.end(nil)
 		s.log.Info("leading", "term", term.Number)
 		s.loop.Store(loop)
 		cause := loop.run()
@@ -53,6 +52,13 @@ func (s *Seat) Loop() (*Loop, error) {
 		return loop, nil
 	}
 	return nil, s.Unavailable()
+}
+
+// Reconnect makes every worker and watcher open its stream again, which is when it is told who the masters are.
+func (s *Seat) Reconnect() {
+	if loop := s.loop.Load(); loop != nil {
+		loop.end(errors.New("streams start afresh"))
+	}
 }
 
 // Unavailable is the error that sends a client on to the leader.
