@@ -3,6 +3,8 @@ package consensus
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -18,10 +20,11 @@ func wantError(t *testing.T, err error, text string) {
 	}
 }
 
-// fill commits enough for two snapshots, and so for the log to lose its start.
-func (q quorum) fill() {
-	for i := range 2*minSnapshotPeriod>>20 + 4 {
-		leader := q.commit(fmt.Sprintf("%-16d", i) + strings.Repeat("x", 1<<20))
+// fill commits enough for some snapshots. With two, the log loses its start.
+func (q quorum) fill(snapshots int) {
+	const size = 256 << 10
+	for i := range snapshots*minSnapshotPeriod/size + 4 {
+		leader := q.commit(fmt.Sprintf("%-16d", i) + strings.Repeat("x", size))
 		eventually(q[0].t, "no snapshot is due", func() bool {
 			_, due := leader.node.Load().fsm.backlog()
 			return !due
@@ -117,11 +120,27 @@ func TestFollowerBehindTheCompactedLogCatchesUp(t *testing.T) {
 	q := newQuorum(t, 3)
 	late := q.without(q.commit("cluster"))[0]
 	late.stop()
-	q.without(late).fill()
+	q.without(late).fill(2)
 	want := q.commit("last").node.Load().State().Lines
 	late.start().awaitLines(want...)
 	late.stop()
 	late.start().awaitLines(want...)
+}
+
+func TestDiskUseLevelsOff(t *testing.T) {
+	t.Parallel()
+	const periods = 10
+	q := newQuorum(t, 1)
+	q.fill(periods)
+	q[0].stop()
+	log, err := os.Stat(filepath.Join(q[0].options.Dir, logFile))
+	must(t, err)
+	snapshots, err := os.ReadDir(filepath.Join(q[0].options.Dir, snapshotDir))
+	must(t, err)
+	// It holds two periods, with room between the entries, and grows in steps of about one.
+	if log.Size() > 5*minSnapshotPeriod || len(snapshots) != 1 {
+		t.Errorf("after %d periods of %d bytes, the log takes %d, and there are %d snapshots", periods, minSnapshotPeriod, log.Size(), len(snapshots))
+	}
 }
 
 func TestReplaceReachesEveryMaster(t *testing.T) {
