@@ -32,6 +32,7 @@ type Group struct {
 	tree    *Tree
 	dir     string
 	fd      int
+	files   map[string]int // stay open from the first Release on, since opening costs more than reading
 	job     ids.Job
 	limited bool // in memory
 	since   time.Time
@@ -56,7 +57,7 @@ func (t *Tree) Acquire(job ids.Job, need resource.Set) (*Group, error) {
 		return g, nil
 	}
 	t.made++
-	g := &Group{tree: t, dir: filepath.Join(t.dir, fmt.Sprintf("job-%d.%d", job, t.made)), job: job, since: time.Now()}
+	g := &Group{tree: t, dir: filepath.Join(t.dir, fmt.Sprintf("job-%d.%d", job, t.made)), files: map[string]int{}, job: job, since: time.Now()}
 	t.mu.Unlock()
 
 	err := unix.Mkdir(g.dir, 0o755)
@@ -107,6 +108,7 @@ func (g *Group) Release() Usage {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if populated || usage.OutOfMemory || time.Since(g.since) >= reuseWithin || len(t.idle) >= maxIdle {
+		g.close()
 		t.dying = append(t.dying, g)
 	} else {
 		t.idle = append(t.idle, g)
@@ -114,15 +116,25 @@ func (g *Group) Release() Usage {
 	return usage
 }
 
+func (g *Group) close() {
+	for _, fd := range g.files {
+		unix.Close(fd)
+	}
+	unix.Close(g.fd)
+}
+
 // number reads the number that follows a label in one of the cgroup's files, or 0.
 func (g *Group) number(file, label string) int64 {
-	fd, err := unix.Openat(g.fd, file, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return 0
+	fd, open := g.files[file]
+	if !open {
+		var err error
+		if fd, err = unix.Openat(g.fd, file, unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
+			return 0
+		}
+		g.files[file] = fd
 	}
-	defer unix.Close(fd)
 	var buffer [256]byte
-	n, _ := unix.Read(fd, buffer[:])
+	n, _ := unix.Pread(fd, buffer[:], 0)
 	_, rest, _ := bytes.Cut(buffer[:max(n, 0)], []byte(label))
 	digits, _, _ := bytes.Cut(rest, []byte("\n"))
 	number, _ := strconv.ParseInt(string(digits), 10, 64)

@@ -104,16 +104,13 @@ func (t *Tree) LimitsMemory() bool { return t.memory }
 // Tidy removes the cgroups that no attempt uses.
 func (t *Tree) Tidy() {
 	t.mu.Lock()
-	unused := slices.Concat(t.dying, t.idle)
+	dying, idle := t.dying, t.idle
 	t.dying, t.idle = nil, nil
 	t.mu.Unlock()
-	unused = slices.DeleteFunc(unused, func(g *Group) bool {
-		if remove(g.dir) != nil {
-			return false
-		}
-		unix.Close(g.fd)
-		return true
-	})
+	for _, g := range idle {
+		g.close()
+	}
+	unused := slices.DeleteFunc(append(dying, idle...), func(g *Group) bool { return remove(g.dir) == nil })
 	t.mu.Lock()
 	t.dying = append(t.dying, unused...)
 	t.mu.Unlock()
