@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,6 +19,18 @@ func group(command *cobra.Command, children ...*cobra.Command) *cobra.Command {
 	command.RunE = func(command *cobra.Command, _ []string) error { return command.Help() }
 	command.AddCommand(children...)
 	return command
+}
+
+// addHelp adds the library's help command, and has it refuse a command that there is not.
+func addHelp(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	help, _, err := root.Find([]string{"help"})
+	must(err)
+	help.Short, help.Long, help.Example = "Show a command's help", "", "  stoker help grid add"
+	help.Args = func(_ *cobra.Command, words []string) error {
+		command, rest, err := root.Find(words)
+		return cmp.Or(err, noArguments(command, rest))
+	}
 }
 
 func noArguments(command *cobra.Command, arguments []string) error {

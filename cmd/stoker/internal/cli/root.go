@@ -54,6 +54,7 @@ func Root() *cobra.Command {
 		mastersCommand(), backupCommand(), restoreCommand(), userCommand(), tokenCommand(), simulateCommand())
 	root.AddCommand(versionCommand(), keeperCommand())
 	addCompletion(root)
+	addHelp(root)
 
 	root.PersistentFlags().Var(&durationValue{units.Duration{Duration: connection.DefaultTimeout}}, connectTimeoutFlag,
 		"give up after this `DURATION` if no master answers; 0s never gives up")

@@ -115,6 +115,7 @@ func (m *member) start(tied bool) error {
 	if tied {
 		tie(process.SysProcAttr)
 	}
+	withholdFiles()
 	startedAt := time.Now()
 	if err := process.Start(); err != nil {
 		return fmt.Errorf("cannot start %s: %w", m.name, err)

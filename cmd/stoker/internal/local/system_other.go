@@ -7,3 +7,5 @@ import "syscall"
 const supported = false
 
 func tie(*syscall.SysProcAttr) {}
+
+func withholdFiles() {}
