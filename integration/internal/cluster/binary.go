@@ -18,7 +18,7 @@ const binaryVariable = "INTEGRATION_BINARY"
 // Binary returns the path of stoker, built from this tree, with the race detector if this program has it.
 func Binary(t T) string {
 	t.Helper()
-	return Must(binary())(t)
+	return Must(built())(t)
 }
 
 // Root returns the folder that holds go.mod.
@@ -38,7 +38,7 @@ var root = sync.OnceValues(func() (string, error) {
 	return filepath.Dir(strings.TrimSpace(string(path))), err
 })
 
-var binary = sync.OnceValues(func() (string, error) {
+var built = sync.OnceValues(func() (string, error) {
 	if given := os.Getenv(binaryVariable); given != "" {
 		return filepath.Abs(given)
 	}

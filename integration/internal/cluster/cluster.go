@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,6 +13,9 @@ import (
 	"github.com/stoker/stoker/config"
 	"github.com/stoker/stoker/rpc"
 )
+
+// Masters are reached at port. In a cluster that can be cut, they themselves listen at innerPort.
+const port, innerPort = "17420", "17421"
 
 // Options is the shape of a cluster.
 type Options struct {
@@ -23,6 +27,8 @@ type Options struct {
 	CPUs int
 	// Set holds KEY=VALUE settings for every member. Apart from worker.run_as_self, the rest are the defaults.
 	Set []string
+	// Cuttable allows Cut. All traffic to the first masters then passes through this process, which slows it.
+	Cuttable bool
 }
 
 // Cluster is a sandbox whose commands, and Client, talk to its own masters as the administrator.
@@ -36,6 +42,8 @@ type Cluster struct {
 
 	settings config.Settings // what members have in common
 	subnet   string
+	network  *network
+	cuttable bool
 }
 
 // Start starts a cluster and waits until it is ready. If the test fails, the ends of the members' logs are shown.
@@ -51,6 +59,7 @@ func Plan(t T, options Options) *Cluster {
 	t.Helper()
 	// All of 127/8 is loopback. With addresses of its own, a cluster finds its ports free again after a restart.
 	c := &Cluster{Sandbox: NewSandbox(t), subnet: fmt.Sprintf("127.%d.%d", 1+rand.N(254), rand.N(256))}
+	c.network, c.cuttable = newNetwork(), options.Cuttable
 	t.Cleanup(c.close)
 	c.Token, _ = rpc.NewToken()
 	Check(t, config.WriteToken(c.Path("token"), c.Token))
@@ -65,6 +74,12 @@ func Plan(t T, options Options) *Cluster {
 	for range peers {
 		m := c.PlanMaster()
 		m.Settings.Master.Peers, m.Settings.Master.Join = peers, false
+		if options.Cuttable {
+			listener := Must(net.Listen("tcp", m.Address()))(t)
+			t.Cleanup(func() { listener.Close() })
+			m.Settings.Master.Listen = strings.Replace(m.Address(), ":"+port, ":"+innerPort, 1)
+			go c.network.front(listener, m, m.Settings.Master.Listen)
+		}
 	}
 	for range options.Workers {
 		c.PlanWorker()
@@ -75,7 +90,7 @@ func Plan(t T, options Options) *Cluster {
 }
 
 func (c *Cluster) masterAddress(number int) string {
-	return fmt.Sprintf("%s.%d:17420", c.subnet, number)
+	return fmt.Sprintf("%s.%d:%s", c.subnet, number, port)
 }
 
 // PlanMaster adds a master that is not started yet, and that will wait to be added to the quorum.
@@ -168,6 +183,7 @@ func (c *Cluster) Close() {
 	for _, m := range slices.Backward(c.Members()) {
 		m.Kill()
 	}
+	c.Heal()
 }
 
 func (c *Cluster) close() {

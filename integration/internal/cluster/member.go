@@ -66,7 +66,7 @@ func (m *Member) Start() {
 	command.Env = slices.DeleteFunc(command.Env, func(pair string) bool { return strings.HasPrefix(pair, "STOKER_TOKEN=") })
 	command.Dir, command.Stdout, command.Stderr = m.Dir, log, log
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	m.process = m.cluster.Launch(command)
+	m.process = m.cluster.network.admit(m, func() *Process { return m.cluster.Launch(command) })
 }
 
 // Running reports whether the member has a process, paused or not.

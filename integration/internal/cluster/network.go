@@ -1,0 +1,125 @@
+package cluster
+
+import (
+	"errors"
+	"net"
+	"slices"
+	"sync"
+)
+
+// Clients stands, in Cut, for everything that is not a member: the Client and the commands.
+var Clients = &Member{Name: "clients"}
+
+// network stands between each master and all who call it, so that partitions need no privilege.
+type network struct {
+	mu      sync.Mutex
+	changed *sync.Cond
+	members map[*Member]int // their latest process ids
+	cuts    map[direction]bool
+}
+
+type direction struct{ from, to *Member }
+
+func newNetwork() *network {
+	n := &network{members: map[*Member]int{}, cuts: map[direction]bool{}}
+	n.changed = sync.NewCond(&n.mu)
+	return n
+}
+
+// Cut holds back all that flows from one side to the other, whichever of them opened the connection. As with TCP, what
+// was held back arrives late after Heal. It needs Options.Cuttable.
+func (c *Cluster) Cut(from, to *Member) {
+	c.t.Helper()
+	if !c.cuttable {
+		c.t.Fatalf("Cut needs Options.Cuttable")
+	}
+	c.network.mu.Lock()
+	defer c.network.mu.Unlock()
+	c.network.cuts[direction{from, to}] = true
+}
+
+// Isolate cuts a member off from others, both ways.
+func (c *Cluster) Isolate(m *Member, others ...*Member) {
+	c.t.Helper()
+	for _, other := range others {
+		c.Cut(m, other)
+		c.Cut(other, m)
+	}
+}
+
+// Heal ends every cut.
+func (c *Cluster) Heal() {
+	c.network.mu.Lock()
+	defer c.network.mu.Unlock()
+	clear(c.network.cuts)
+	c.network.changed.Broadcast()
+}
+
+// admit starts a member's process, which is known before any connection of its own is looked at.
+func (n *network) admit(m *Member, start func() *Process) *Process {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	process := start()
+	n.members[m] = process.PID()
+	return process
+}
+
+// front passes the connections that arrive at listener on to a master's own address.
+func (n *network) front(listener net.Listener, master *Member, address string) {
+	for {
+		outer, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err == nil {
+			go n.relay(outer.(*net.TCPConn), master, address)
+		}
+	}
+}
+
+func (n *network) relay(outer *net.TCPConn, master *Member, address string) {
+	defer outer.Close()
+	inner, err := net.Dial("tcp", address)
+	if err != nil {
+		_ = outer.SetLinger(0) // a reset is the nearest thing to a refusal
+		return
+	}
+	defer inner.Close()
+	caller, known := n.caller(outer)
+	if !known {
+		return
+	}
+	var pumps sync.WaitGroup
+	pumps.Go(func() { n.pump(direction{caller, master}, outer, inner) })
+	n.pump(direction{master, caller}, inner, outer)
+	pumps.Wait()
+}
+
+// caller finds who opened a connection. It is not known once they have closed it.
+func (n *network) caller(conn net.Conn) (_ *Member, known bool) {
+	socket := farSocket(conn)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for m, pid := range n.members {
+		if slices.Contains(openFiles(pid), socket) {
+			return m, true
+		}
+	}
+	return Clients, socket != "" && farSocket(conn) == socket
+}
+
+func (n *network) pump(d direction, source, sink net.Conn) {
+	defer sink.Close()
+	buffer := make([]byte, 32<<10)
+	for {
+		size, err := source.Read(buffer)
+		n.mu.Lock()
+		for n.cuts[d] {
+			n.changed.Wait()
+		}
+		n.mu.Unlock()
+		if _, unwritten := sink.Write(buffer[:size]); err != nil || unwritten != nil {
+			return
+		}
+	}
+}
