@@ -41,6 +41,7 @@ type Options struct {
 //
 // A unary call is tried until the leader answers, and has its effect at most once. A stream is tried once, on the
 // master last known to lead. If it fails as "unavailable", the next goes to a better guess, so open it again.
+// So it does when the caller tires of waiting: its context ends with a cause that is context.DeadlineExceeded.
 type Client struct {
 	Jobs         stokerv1connect.JobServiceClient
 	Gateway      stokerv1connect.GatewayServiceClient

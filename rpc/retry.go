@@ -76,7 +76,7 @@ func (c *Client) observe(ctx context.Context, address string, err error) error {
 	}
 	code := connect.CodeOf(err)
 	if ctx.Err() != nil {
-		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		if errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
 			c.masters.failed(address, "") // short deadlines must not keep a caller with a master that hangs
 		}
 		return contextError(ctx, nil)

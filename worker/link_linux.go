@@ -2,7 +2,7 @@ package worker
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -27,7 +27,8 @@ const (
 	maxDeliveries = 4096
 )
 
-var errUnanswered = errors.New("the master does not answer heartbeats")
+// errUnanswered is a missed deadline, which makes the client try another master next.
+var errUnanswered = fmt.Errorf("the master does not answer heartbeats: %w", context.DeadlineExceeded)
 
 // link keeps a stream open to the leader.
 type link struct {
