@@ -29,6 +29,7 @@ type Printer struct {
 	console *display.Console
 	waited  map[string]time.Duration // for each node, since it last answered
 	missing int
+	notices int
 }
 
 // NewPrinter returns a Printer of the job's output.
@@ -52,7 +53,12 @@ type reading struct {
 }
 
 func hasOutput(attempt *stokerv1.Attempt) bool {
-	return attempt.OutputBytes > 0 || attempt.Outcome == nil
+	return attempt.OutputBytes > 0 || attempt.Outcome == nil || unreported(attempt)
+}
+
+// unreported reports whether an attempt's worker may have died before it could say how much output it keeps.
+func unreported(attempt *stokerv1.Attempt) bool {
+	return attempt.OutputBytes == 0 && attempt.Outcome.GetCause() == stokerv1.Cause_CAUSE_LOST
 }
 
 // Print prints the attempts' output in order, each whole. Of a running attempt it prints what there is so far.
@@ -125,13 +131,19 @@ func (p *Printer) take(r *reading, piece *stokerv1.OutputPiece) error {
 	if err := p.write(r, piece); err != nil {
 		return err
 	}
-	if piece.Problem == "" {
+	switch {
+	case piece.Problem == "":
 		delete(p.waited, r.attempt.Node)
-	} else if !piece.Retryable || p.waited[r.attempt.Node] >= nodePatience {
-		r.done = true
-		if p.missing++; p.missing <= maxNotices {
-			p.console.Notice("task %v: %s", ids.Task{Job: p.job, Index: ids.Index(r.attempt.Index)}, piece.Problem)
-		}
+		return nil
+	case unreported(r.attempt): // its node may be gone for good, and it may have printed nothing
+	case piece.Retryable && p.waited[r.attempt.Node] < nodePatience:
+		return nil
+	default:
+		p.missing++
+	}
+	r.done = true
+	if p.notices++; p.notices <= maxNotices {
+		p.console.Notice("task %v: %s", ids.Task{Job: p.job, Index: ids.Index(r.attempt.Index)}, piece.Problem)
 	}
 	return nil
 }

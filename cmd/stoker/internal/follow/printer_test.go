@@ -101,3 +101,16 @@ func TestAStoppedTaskThatExitsWithZeroIsNoSuccess(t *testing.T) {
 		t.Errorf("got %v", code)
 	}
 }
+
+func TestC4LostAttemptIsReadThoughItsSizeIsUnknown(t *testing.T) {
+	lost := &stokerv1.Attempt{Number: 1, Node: "n", Outcome: &stokerv1.Outcome{Cause: stokerv1.Cause_CAUSE_LOST}}
+	for want, backAt := range map[string]time.Time{"kept": {}, "not connected": time.Now().Add(time.Hour)} {
+		var text strings.Builder
+		kept := &keptOutput{outputs: []string{"kept"}, pieceSize: 9, backAt: backAt}
+		printer := NewPrinter(&rpc.Client{Jobs: kept}, 1, display.NewConsole(&text, &text))
+		err := printer.Print(t.Context(), []*stokerv1.Attempt{lost})
+		if err != nil || !strings.Contains(text.String(), want) || kept.calls != 1 || printer.Missing() != nil {
+			t.Errorf("printed %q in %d calls: %v, %v", text.String(), kept.calls, err, printer.Missing())
+		}
+	}
+}
