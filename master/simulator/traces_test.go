@@ -14,6 +14,9 @@ import (
 
 // publicTrace reads a log of the Parallel Workloads Archive, from a folder beside the repository.
 func publicTrace(t testing.TB, name string) []simulator.Job {
+	if testing.Short() {
+		t.Skip("a whole log takes seconds")
+	}
 	const root = "../.."
 	file, err := os.Open(filepath.Join(root, "../shared/traces", name))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -57,6 +60,13 @@ func TestKTHMatchesTheReferenceSchedules(t *testing.T) {
 			wantNear(t, "the longest wait", got.MaxWait.Seconds(), want.maxWait)
 			wantNear(t, "the slowdown", got.MeanBoundedSlowdown, want.slowdown)
 		})
+	}
+}
+
+func TestLearnedOrderBeatsTheReferenceSchedulesOnKTH(t *testing.T) {
+	got := replay(t, pool(100), local(publicTrace(t, "kth-sp2.swf.gz")), "queue.order=learned", "queue.guard=48h").All
+	if got.MeanBoundedSlowdown >= 45 || got.MaxWait.Seconds() > 1.5*262_194 {
+		t.Errorf("got %+v, want a slowdown under 45 and no wait above 1.5 times EASY's longest", got)
 	}
 }
 

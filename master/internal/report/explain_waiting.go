@@ -199,6 +199,6 @@ func (e *explanation) rank() {
 		e.say("Ahead of it in the queue: %s with %s, starting with %s.", english.Plural(jobs, "job", ""), english.Plural(int(tasks), "task", ""), e.name(front))
 	}
 	if mark, ok := e.survey.Earmark(e.job); ok {
-		e.say("It has waited past the guard, so capacity on %s is earmarked for it.", mark.Node)
+		e.say("It has waited so long that capacity on %s is earmarked for it.", mark.Node)
 	}
 }

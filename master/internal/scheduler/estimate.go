@@ -5,19 +5,71 @@ import (
 	"math"
 	"time"
 
+	"github.com/stoker/stoker/common/units"
 	"github.com/stoker/stoker/config"
 	"github.com/stoker/stoker/master/state"
 	"github.com/stoker/stoker/master/state/statepb"
 )
 
-// Estimate returns what ranks a new job within its class, or 0 to leave that to its time limit.
+// The constants of queue.order=learned.
+const (
+	// recency is what a past job weighs, against the one that ended after it.
+	recency = 0.7
+	// likeness multiplies its weight if it had the same time limit, and again if it had as many CPUs.
+	likeness = 4
+	// limitWeight is what the new job's own time limit weighs, against the latest job.
+	limitWeight = 0.2
+	// patience is how many times its predicted length a job waits before it may earmark.
+	patience = 10
+)
+
+// Estimate predicts how long a new job's tasks will run, from its owner's recent jobs. It returns 0, which leaves the
+// job's rank to its time limit, unless the order is learned.
 func Estimate(s *state.State, settings *config.Settings, m *statepb.Submission) time.Duration {
 	if settings.Queue.Order != config.OrderLearned {
 		return 0
 	}
-	runs := s.RecentRuns(state.OwnerOf(m))
-	if len(runs) < 2 {
+	limit, cpus := m.GetSpec().GetTimeLimit().AsDuration(), m.GetSpec().GetResources().GetCpus()
+	// The mean is geometric, since run times spread over orders of magnitude.
+	var logs, weights float64
+	add := func(length, weight float64) { logs, weights = logs+weight*math.Log2(length), weights+weight }
+	if limit > 0 {
+		add(float64(limit), limitWeight)
+	}
+	for age, past := range s.RecentRuns(state.OwnerOf(m)) {
+		length, weight := float64(past.GetRan()), math.Pow(recency, float64(age))
+		if limit > 0 && past.GetTimeLimit() > 0 {
+			length *= float64(limit) / float64(past.GetTimeLimit()) // it uses the same part of its limit
+		}
+		if past.GetTimeLimit() == int64(limit) {
+			weight *= likeness
+		}
+		if past.GetCpus() == cpus {
+			weight *= likeness
+		}
+		add(length, weight)
+	}
+	if weights == 0 {
 		return 0
 	}
-	return min(time.Duration(runs[0].GetRan()+runs[1].GetRan())/2, cmp.Or(m.GetSpec().GetTimeLimit().AsDuration(), math.MaxInt64))
+	// Powers of two are as exact as the prediction, and keep like jobs in few groups.
+	return time.Duration(min(math.Exp2(math.Round(logs/weights)), float64(cmp.Or(limit, units.MaxDuration))))
+}
+
+func (v *view) guardsImpatient() bool {
+	return v.settings.Queue.Order == config.OrderLearned && !v.settings.Queue.Guard.Off
+}
+
+// impatient reports whether a job that is too wide for any gap has waited far longer than it should run. Rank alone
+// never starts such a job, so in each class the first of them gets an earmark, beside the oldest job's.
+func (v *view) impatient(job *state.Job) bool {
+	if !v.guardsImpatient() || job.Estimate == 0 || v.now.Since(job.ReadyAt)/patience < job.Estimate {
+		return false
+	}
+	for node := range v.IdleNodes(job.Need.CPUs) {
+		if v.available(job, node).Covers(job.Need) && v.couldStart(job, node) {
+			return false // only an earmark is in its way
+		}
+	}
+	return v.short(job)
 }

@@ -61,13 +61,16 @@ func (p *pass) guardOldest(class ids.Class) (settled bool) {
 
 // startWhatFits walks the queue in order, and skips what does not fit (Q6, Q7).
 func (p *pass) startWhatFits(class ids.Class) {
-	settled := p.guardOldest(class)
+	settled, earmarked := p.guardOldest(class), false
 	for job := range p.Queue(class, p.ordering) {
 		if p.MostIdleCPUs() == 0 {
 			return
 		}
 		if job = p.start(job); !settled && !p.short(job) {
 			settled = p.guardOldest(class)
+		}
+		if !earmarked && p.impatient(job) {
+			p.earmarks, earmarked = append(p.earmarks, &earmark{job: job}), true
 		}
 	}
 }

@@ -51,6 +51,15 @@ func NewSurvey(s *state.State, settings *config.Settings, now state.Time) *Surve
 				break
 			}
 		}
+		if !survey.guardsImpatient() {
+			continue
+		}
+		for job := range s.Queue(class, survey.ordering) {
+			if survey.impatient(job) {
+				survey.earmarks = append(survey.earmarks, &earmark{job: job})
+				break
+			}
+		}
 	}
 	survey.allEarmarks = survey.earmarks
 	return survey
