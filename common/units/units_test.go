@@ -12,7 +12,7 @@ import (
 
 func TestC6SizesAreBinaryAndMayBeFractions(t *testing.T) {
 	for text, want := range map[string]units.Bytes{
-		"1.5G": 1536 * units.MiB, "512M": 512 * units.MiB, "2GiB": 2 * units.GiB, "2gb": 2 * units.GiB, " 2 GB ": 2 * units.GiB,
+		"1.5G": 1536 * units.MiB, "512M": 512 * units.MiB, "2GiB": 2 * units.GiB, "2gb": 2 * units.GiB, "2 GB\r\n": 2 * units.GiB,
 		"2Gi": 2 * units.GiB, ".5k": 512, "0B": 0, "0.1K": 103, "3t": 3 * units.TiB, "1P": units.PiB,
 	} {
 		if got, err := units.ParseBytes(text); got != want || err != nil {
@@ -37,7 +37,7 @@ func TestParseDuration(t *testing.T) {
 	for text, want := range map[string]time.Duration{
 		"90s": 90 * time.Second, "1h30m": 90 * time.Minute, "01:30:00": 90 * time.Minute, "1.5H": 90 * time.Minute,
 		"2d": 2 * units.Day, "1.5d": 36 * time.Hour, "1d12h": 36 * time.Hour, "100:00:01": 100*time.Hour + time.Second,
-		" 500ms ": 500 * time.Millisecond, "0s": 0, "3650d": units.MaxDuration, "0.7d": 1008 * time.Minute,
+		"500ms\r\n": 500 * time.Millisecond, "0s": 0, "3650d": units.MaxDuration, "0.7d": 1008 * time.Minute,
 	} {
 		if got, err := units.ParseDuration(text); got != want || err != nil {
 			t.Errorf("ParseDuration(%q) = %v, %v; want %v", text, got, err, want)

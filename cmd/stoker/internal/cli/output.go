@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"io"
 	"iter"
 	"time"
@@ -53,13 +54,13 @@ func (f listFormat[Item, Object]) writeJSON(w io.Writer, items iter.Seq2[Item, e
 		if err != nil {
 			return err
 		}
-		out.WriteString(separator)
+		fmt.Fprint(out, separator)
 		if _, err := out.Write(text); err != nil {
 			return err
 		}
 		separator, end = ",\n  ", "\n]\n"
 	}
-	out.WriteString(end)
+	fmt.Fprint(out, end)
 	return out.Flush()
 }
 

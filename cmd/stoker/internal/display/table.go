@@ -86,7 +86,7 @@ func (t *Table) write(row []string, style func(column int, cell string) string) 
 		if code := style(i, cell); t.colour && code != "" {
 			cell = "\x1b[" + code + "m" + cell + "\x1b[0m"
 		}
-		t.out.WriteString(cell + gap)
+		fmt.Fprint(t.out, cell, gap) // Flush reports a failed write
 	}
 }
 
