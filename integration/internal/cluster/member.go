@@ -84,12 +84,12 @@ func (m *Member) Kill() {
 	}
 }
 
-// Stop stops the member politely, and requires it to exit with 0.
+// Stop stops the member politely, and requires it to exit with 0, unless it had no handler for the signal yet.
 func (m *Member) Stop() {
 	m.cluster.t.Helper()
 	m.process.Signal(syscall.SIGTERM)
 	m.Resume()
-	if code := m.Wait(); code != 0 {
+	if code := m.Wait(); code != 0 && code != 128+int(syscall.SIGTERM) {
 		m.cluster.t.Fatalf("%s answered SIGTERM with exit code %d", m.Name, code)
 	}
 }
