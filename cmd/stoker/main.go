@@ -3,8 +3,16 @@ package main
 
 import (
 	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/stoker/stoker/cmd/stoker/internal/cli"
+	"github.com/stoker/stoker/cmd/stoker/internal/slurm"
 )
 
-func main() { os.Exit(cli.Main(os.Args[1:])) }
+func main() {
+	if name := filepath.Base(os.Args[0]); slices.Contains(slurm.Names(), name) {
+		os.Exit(slurm.Main(name, os.Args[1:]))
+	}
+	os.Exit(cli.Main(os.Args[1:]))
+}

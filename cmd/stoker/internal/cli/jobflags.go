@@ -180,6 +180,15 @@ func (j *jobFlags) complete(command *cobra.Command, words []string) (err error) 
 			return err
 		}
 	}
+	if isScript {
+		name := ""
+		if words[0] != submission.Stdin {
+			name = filepath.Base(words[0])
+		}
+		if err := readDirectives(command, j.spec, name); err != nil {
+			return err
+		}
+	}
 	return submission.Inherit(j.spec)
 }
 
@@ -189,9 +198,6 @@ func (j *jobFlags) useScript(command *cobra.Command, words []string) (err error)
 	_, notProgram := exec.LookPath(path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, submission.ErrBinary) || err != nil && notProgram == nil {
 		return exit.Usagef("%w. To run a program, put -- before it: %s -- %s", err, command.CommandPath(), display.Shorten(display.Command(words), 60))
-	}
-	if j.spec.Name == "" && path != submission.Stdin {
-		j.spec.Name = filepath.Base(path)
 	}
 	j.spec.Command = words[1:]
 	return err

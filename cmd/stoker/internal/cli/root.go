@@ -52,6 +52,7 @@ func Root() *cobra.Command {
 	section("Running a cluster",
 		upCommand(), downCommand(), masterCommand(), workerCommand(), nodesCommand(), drainCommand(), resumeCommand(),
 		mastersCommand(), backupCommand(), restoreCommand(), userCommand(), tokenCommand(), simulateCommand())
+	section("Moving from Slurm", slurmCommand())
 	root.AddCommand(versionCommand(), keeperCommand())
 	addCompletion(root)
 	addHelp(root)

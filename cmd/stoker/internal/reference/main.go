@@ -70,7 +70,9 @@ func (p *page) describe(command *cobra.Command) {
 		return // its children are the shells, and the library's help on each
 	}
 	for _, child := range command.Commands() {
-		p.describe(child)
+		if !child.Hidden {
+			p.describe(child)
+		}
 	}
 }
 

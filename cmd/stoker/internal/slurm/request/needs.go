@@ -1,0 +1,172 @@
+package request
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/slurm/grammar"
+	"github.com/stoker/stoker/common/resource"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// How Slurm's ways of choosing nodes appear as labels.
+const (
+	PartitionLabel = "partition"
+	NodeLabel      = "node"
+	// EveryNode is the default partition, which needs no label.
+	EveryNode = "all"
+	// FeatureValue is the value of a label that stands for a feature.
+	FeatureValue = "true"
+)
+
+type memoryUnit int
+
+const (
+	perNode memoryUnit = iota + 1
+	perCPU
+	perGPU
+)
+
+// Tasks is how many processes srun is to start, or 0 if no option says.
+func (r *Request) Tasks() int64 { return cmp.Or(r.tasks, r.tasksPerNode) }
+
+// CheckOneNode refuses a request that only several nodes could meet.
+func (r *Request) CheckOneNode() error {
+	var asks string
+	switch {
+	case r.nodes > 1:
+		asks = fmt.Sprintf("--nodes=%d asks", r.nodes)
+	case r.tasksPerNode > 0 && r.tasks > r.tasksPerNode:
+		asks = fmt.Sprintf("--ntasks=%d with --ntasks-per-node=%d asks", r.tasks, r.tasksPerNode)
+	case len(r.only) > 1 && r.nodes == 0:
+		asks = "--nodelist, without --nodes=1, asks"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%s for several nodes, and %s", asks, oneNode)
+}
+
+// GPUs is how many the options ask for, for that many tasks.
+func (r *Request) GPUs(tasks int64) int64 {
+	named, _ := r.namedNeeds(tasks)
+	return named[resource.GPU]
+}
+
+// namedNeeds returns the counts of devices, and the labels that their models ask for.
+func (r *Request) namedNeeds(tasks int64) (named map[string]int64, labels map[string]string) {
+	named, labels = map[string]int64{}, map[string]string{}
+	add := func(devices []grammar.Device, times int64) {
+		for _, device := range devices {
+			if device.Count > 0 {
+				named[device.Name] = device.Count * times
+			}
+			if device.Count > 0 && device.Model != "" {
+				labels[device.Name] = device.Model
+			}
+		}
+	}
+	add(slices.Concat(r.licenses, r.devices, r.gpus), 1)
+	add(r.gpusPerTask, tasks)
+	return named, labels
+}
+
+func (r *Request) fillNeeds(spec *stokerv1.JobSpec, nodes iter.Seq2[*stokerv1.Node, error]) error {
+	tasks := max(r.Tasks(), 1)
+	named, labels := r.namedNeeds(tasks)
+	maps.Copy(named, spec.Resources.GetNamed())
+	maps.Copy(labels, r.features)
+	if r.partition != "" && !slices.Contains(strings.Split(r.partition, ","), EveryNode) {
+		labels[PartitionLabel] = r.partition
+	}
+	if len(r.only) > 0 {
+		labels[NodeLabel] = strings.Join(r.only, ",")
+	}
+	maps.Copy(labels, spec.Labels)
+
+	given, gpus := spec.Resources, min(named[resource.GPU], grammar.MaxCount)
+	cpus := cmp.Or(given.GetCpus(), max(tasks*max(r.CPUsPerTask, 1), r.minCPUs, gpus*r.cpusPerGPU))
+	spec.Labels, spec.Resources = labels, &stokerv1.Resources{Cpus: cpus, MemoryBytes: given.GetMemoryBytes(), Named: named}
+	if spec.Resources.MemoryBytes == 0 && r.memory > 0 {
+		times := map[memoryUnit]int64{perNode: 1, perCPU: cpus, perGPU: gpus}[r.memoryPer]
+		if times == 0 {
+			return errors.New("--mem-per-gpu needs GPUs: ask for them with --gpus")
+		}
+		if times > int64(units.PiB/r.memory) {
+			return errors.New("the job's memory adds up to more than the limit of 1024T")
+		}
+		spec.Resources.MemoryBytes = times * int64(r.memory)
+	}
+	allCPUs, allMemory := r.exclusive && given.GetCpus() == 0, r.memoryPer == perNode && spec.Resources.MemoryBytes == 0
+	if !allCPUs && !allMemory && len(r.excluded) == 0 {
+		return nil
+	}
+	return r.fitToNodes(spec, nodes, allCPUs, allMemory)
+}
+
+// fitToNodes says, in counts and a list of nodes, what Slurm says with "all of a node" and "not these nodes".
+func (r *Request) fitToNodes(spec *stokerv1.JobSpec, nodes iter.Seq2[*stokerv1.Node, error], allCPUs, allMemory bool) error {
+	type size struct{ cpus, memory int64 }
+	bySize, suitable := map[size][]string{}, 0
+	var commonest size
+	excluded := map[string]bool{}
+	for _, name := range r.excluded {
+		excluded[name] = true
+	}
+	for node, err := range nodes {
+		if err != nil {
+			return err
+		}
+		profile := node.Profile
+		if !hasLabels(profile, spec.Labels) || !resource.From(profile.Capacity).Covers(resource.From(spec.Resources)) {
+			continue
+		}
+		if suitable++; excluded[profile.Name] {
+			continue
+		}
+		asked := size{spec.Resources.Cpus, spec.Resources.MemoryBytes}
+		if allCPUs {
+			asked.cpus = profile.Capacity.Cpus
+		}
+		if allMemory {
+			asked.memory = profile.Capacity.MemoryBytes
+		}
+		if bySize[asked] = append(bySize[asked], profile.Name); len(bySize[asked]) > len(bySize[commonest]) {
+			commonest = asked
+		}
+	}
+	switch chosen := bySize[commonest]; {
+	case suitable == 0:
+		return fmt.Errorf("no node in partition %s has %v and the features asked for: see what they have with `sinfo -Nl`",
+			Partition(spec), resource.From(spec.Resources))
+	case len(chosen) == 0:
+		return errors.New("--exclude leaves no node that could run the job")
+	case len(chosen) < suitable:
+		spec.Labels[NodeLabel] = strings.Join(chosen, ",")
+	}
+	spec.Resources.Cpus, spec.Resources.MemoryBytes = commonest.cpus, commonest.memory
+	return nil
+}
+
+func hasLabels(node *stokerv1.NodeProfile, labels map[string]string) bool {
+	for label, accepted := range labels {
+		value := node.Labels[label]
+		if label == NodeLabel {
+			value = node.Name
+		}
+		if !slices.Contains(strings.Split(accepted, ","), value) {
+			return false
+		}
+	}
+	return true
+}
+
+// Partition names the partitions that a job may run in.
+func Partition(spec *stokerv1.JobSpec) string {
+	return cmp.Or(spec.GetLabels()[PartitionLabel], EveryNode)
+}

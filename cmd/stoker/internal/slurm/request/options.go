@@ -1,0 +1,171 @@
+package request
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/slurm/getopt"
+	"github.com/stoker/stoker/cmd/stoker/internal/slurm/grammar"
+	"github.com/stoker/stoker/common/resource"
+)
+
+const oneNode = "a job runs on one node: ask for one, or split the work into an array"
+
+// SharedOptions are those that sbatch and srun have in common.
+func (r *Request) SharedOptions() (t getopt.Table) {
+	t.Text("-J --job-name=", &r.name).Variable("JOB_NAME")
+	t.Text("-D --chdir=", &r.Dir)
+	t.Text("-o --output=", &r.Output).Variable("OUTPUT")
+	t.Text("-e --error=", &r.Error).Variable("ERROR")
+	t.Text("-i --input=", &r.Input).Variable("INPUT")
+	t.Honour("--open-mode=", r.setOpenMode).Variable("OPEN_MODE").Note("A requeued job always appends")
+	t.Honour("--export=", getopt.Into(&r.Export, grammar.ParseExport)).Variable("EXPORT").
+		Note("A job with `NONE` gets a plain `PATH`, `HOME` and `USER`, and no login shell is run to find more")
+	t.Honour("-t --time=", getopt.Into(&r.Limit, grammar.ParseLimit)).Variable("TIMELIMIT").Note("Kept to the second, where Slurm rounds up to a minute")
+	t.Honour("--signal=", getopt.Into(&r.warning, grammar.ParseWarning)).Variable("SIGNAL").
+		Note("Sent on time, where Slurm may be a minute early. If the limit is no longer than the lead, sent halfway")
+	t.Honour("-d --dependency=", getopt.Into(&r.dependencies, grammar.ParseDependencies)).Variable("DEPENDENCY").
+		Note("A job whose dependency can never be met is cancelled. `afterburstbuffer` and `+MINUTES` are refused")
+	t.Flag("-H --hold", &r.hold)
+	t.Honour("--nice[=]", r.setNice).Note("A negative value is refused")
+	t.Flag("-Q --quiet", &r.Quiet)
+	r.addSizeOptions(&t)
+	r.addPlaceOptions(&t)
+
+	for _, note := range []struct{ form, variable, key string }{
+		{"-A --account=", "ACCOUNT", AccountNote}, {"-q --qos=", "QOS", QOSNote}, {"--wckey=", "WCKEY", WCKeyNote}, {"--comment=", "", CommentNote},
+	} {
+		t.Record(note.form, func(value string) { r.notes[note.key] = value }).Variable(note.variable)
+	}
+	t.Ignore("Stoker sends no mail", "--mail-type=", "--mail-user=")
+	t.Ignore("There is one cluster", "-M --clusters --cluster=", "--cluster-constraint=")
+	t.Ignore("CPUs are counted, never bound or shared", "--cpu-bind --cpu_bind=", "--mem-bind=", "--gpu-bind=", "--gres-flags=", "--hint=",
+		"-m --distribution=", "--threads-per-core=", "--ntasks-per-core=", "--ntasks-per-socket=", "--cores-per-socket=", "--sockets-per-node=",
+		"-B --extra-node-info=", "-s --oversubscribe", "--cpu-freq=", "--gpu-freq=")
+	t.Ignore("These only advise Slurm's scheduler", "--time-min=", "--prefer=", "--contiguous", "--switches=", "--spread-job", "--use-min-nodes",
+		"-k --no-kill[=]", "--network=", "--wait-all-nodes=")
+	t.Ignore("Scratch space is not counted, and resource limits are the worker's", "--tmp=", "--propagate[=]")
+	t.Ignore("There is no more to report", "-v --verbose", "--profile=", "--acctg-freq=")
+
+	t.Refuse("jobs have no calendar: submit with --hold and release from cron, or use --time", "-b --begin=", "--deadline=")
+	t.Refuse("a reservation serves all local work without being named: leave this out", "--reservation=")
+	t.Refuse("class and submit time decide the order: use --nice to step back", "--priority=")
+	t.Refuse("a job runs as the user who submits it", "--uid=", "--gid=")
+	t.Refuse("name the numbers with --ntasks, --gpus and --nodelist", "--ntasks-per-gpu=", "--gpus-per-socket=", "--tres-per-task=", "-F --nodefile=")
+	t.Refuse("use `stoker room` to see whether a job would start", "--test-only")
+	t.Refuse("Stoker has no such feature", "--bb=", "--bbf=", "--container=", "--reboot", "--delay-boot=", "-S --core-spec=", "--thread-spec=",
+		"--mcs-label=", "--power=", "--x11[=]")
+	return t
+}
+
+func (r *Request) addSizeOptions(t *getopt.Table) {
+	t.Honour("-N --nodes=", r.setNodes).Note("More than one node is refused, but a range that starts at 1 is not")
+	t.Honour("-n --ntasks=", getopt.Into(&r.tasks, grammar.ParsePositive))
+	t.Honour("--ntasks-per-node --tasks-per-node=", getopt.Into(&r.tasksPerNode, grammar.ParsePositive))
+	t.Honour("-c --cpus-per-task=", getopt.Into(&r.CPUsPerTask, grammar.ParsePositive))
+	t.Honour("--mincpus=", getopt.Into(&r.minCPUs, grammar.ParseCount))
+	t.Honour("--cpus-per-gpu=", getopt.Into(&r.cpusPerGPU, grammar.ParsePositive))
+	for _, memory := range []struct {
+		form, variable string
+		per            memoryUnit
+	}{{"--mem=", "MEM_PER_NODE", perNode}, {"--mem-per-cpu=", "MEM_PER_CPU", perCPU}, {"--mem-per-gpu=", "MEM_PER_GPU", perGPU}} {
+		t.Honour(memory.form, func(text string) (err error) {
+			r.memoryPer = memory.per
+			r.memory, err = grammar.ParseMemory(text)
+			return err
+		}).Variable(memory.variable).Note("The last one given counts. With none, memory is neither counted nor limited")
+	}
+	const devices = "Each name is a worker's resource. A model, as in `gpu:a100:2`, asks for the label `gpu=a100`"
+	t.Honour("--gres=", getopt.Into(&r.devices, grammar.ParseDevices)).Variable("GRES").Note(devices)
+	t.Honour("-G --gpus=", getopt.Into(&r.gpus, parseGPUs)).Variable("GPUS").Note(devices)
+	t.Honour("--gpus-per-node=", getopt.Into(&r.gpus, parseGPUs)).Variable("GPUS_PER_NODE").Note(devices)
+	t.Honour("--gpus-per-task=", getopt.Into(&r.gpusPerTask, parseGPUs)).Variable("GPUS_PER_TASK").Note("The job gets the sum, and every task sees all of its GPUs")
+	t.Honour("-L --licenses=", getopt.Into(&r.licenses, grammar.ParseDevices)).Note("Counted on each node, as a worker's resource")
+}
+
+func (r *Request) addPlaceOptions(t *getopt.Table) {
+	t.Text("-p --partition=", &r.partition).Variable("PARTITION").Note("The label `partition`")
+	t.Honour("-C --constraint=", func(text string) (err error) {
+		r.notes[FeaturesNote] = text
+		r.features, err = parseFeatures(text)
+		return err
+	}).Variable("CONSTRAINT").
+		Note("`a&b` asks for the labels `a=true` and `b=true`, and `k=v` for that label. `|`, counts and brackets are refused")
+	t.Honour("-w --nodelist=", getopt.Into(&r.only, grammar.ExpandHosts)).Note("One node, or with `-N 1` a choice of them")
+	t.Honour("-x --exclude=", getopt.Into(&r.excluded, grammar.ExpandHosts)).Note("The job may use the other nodes that exist when it is submitted")
+	t.Flag("--exclusive[=]", &r.exclusive).Variable("EXCLUSIVE").
+		Note("Asks for all of a node's CPUs, as `--mem=0` does for its memory. Where nodes differ, the commonest size that is large enough")
+}
+
+// BatchOptions are sbatch's.
+func (r *Request) BatchOptions() getopt.Table {
+	t := r.SharedOptions()
+	t.Honour("-a --array=", func(text string) (err error) {
+		r.array, r.maxRunning, err = grammar.ParseArray(text)
+		return err
+	}).Variable("ARRAY_INX")
+	t.Honour("--wrap=", func(text string) error { r.Wrap = &text; return nil })
+	t.Flag("--parsable", &r.Parsable)
+	t.Flag("-W --wait", &r.Wait).Variable("WAIT")
+	t.Honour("--requeue", func(string) error { r.noRequeue = false; return nil }).Variable("REQUEUE")
+	t.Flag("--no-requeue", &r.noRequeue).Variable("NO_REQUEUE")
+	t.Ignore("A job whose dependency can never be met is always cancelled", "--kill-on-invalid-dep=")
+	t.Ignore("No login shell is run, and `#PBS` lines are never read", "--get-user-env[=]", "--ignore-pbs")
+	t.Refuse("set the variables before sbatch, or with --export", "--export-file=")
+	t.Refuse("each task has CPUs of its own: ask for fewer tasks", "-O --overcommit")
+	t.Refuse("Stoker has no such feature", "--batch=")
+	return t
+}
+
+func (r *Request) setOpenMode(text string) error {
+	mode := strings.ToLower(text)
+	if mode == "" || !strings.HasPrefix("append", mode) && !strings.HasPrefix("truncate", mode) {
+		return fmt.Errorf("%q is not append or truncate", text)
+	}
+	r.OpenMode = mode[:1]
+	return nil
+}
+
+func (r *Request) setNice(text string) error {
+	if text == "" {
+		text = "100"
+	}
+	nice, err := strconv.ParseUint(text, 10, 31)
+	if r.nice = uint32(nice); err != nil {
+		return fmt.Errorf("%q is not a number from 0 up: a job can only step back", text)
+	}
+	return nil
+}
+
+func (r *Request) setNodes(text string) (err error) {
+	least, most, isRange := strings.Cut(text, "-")
+	if r.nodes, err = grammar.ParsePositive(least); err == nil && isRange {
+		_, err = grammar.ParsePositive(most)
+	}
+	return err
+}
+
+// parseGPUs reads [MODEL:]COUNT.
+func parseGPUs(text string) ([]grammar.Device, error) {
+	if strings.Contains(text, ",") {
+		return nil, errors.New("a job's GPUs are of one model: write [MODEL:]COUNT")
+	}
+	return grammar.ParseDevices(resource.GPU + ":" + text)
+}
+
+func parseFeatures(text string) (map[string]string, error) {
+	if strings.ContainsAny(text, "|[]()*") {
+		return nil, fmt.Errorf("alternatives and counts, as in %q, are not supported: give those nodes a label in common", text)
+	}
+	labels := map[string]string{}
+	for _, feature := range strings.FieldsFunc(text, func(r rune) bool { return r == '&' || r == ',' }) {
+		name, value, isPair := strings.Cut(feature, "=")
+		if !isPair {
+			value = FeatureValue
+		}
+		labels[name] = value
+	}
+	return labels, nil
+}

@@ -1,0 +1,178 @@
+// Package request turns the options of sbatch and srun into a job of the API.
+package request
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/slurm/getopt"
+	"github.com/stoker/stoker/cmd/stoker/internal/slurm/grammar"
+	"github.com/stoker/stoker/cmd/stoker/internal/submission"
+	"github.com/stoker/stoker/common/ranges"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// The annotations that keep what the API has no field for.
+const (
+	AccountNote  = "slurm.account"
+	QOSNote      = "slurm.qos"
+	WCKeyNote    = "slurm.wckey"
+	CommentNote  = "slurm.comment"
+	TasksNote    = "slurm.ntasks"
+	CommandNote  = "slurm.command"
+	FeaturesNote = "slurm.constraint"
+)
+
+// Request is what options ask for. A zero field was not given.
+type Request struct {
+	Dir, Output, Error, Input string
+	OpenMode                  string // "a" or "t"
+	Export                    grammar.Export
+	Limit                     time.Duration
+	CPUsPerTask               int64
+	Wrap                      *string
+	Parsable, Quiet, Wait     bool
+
+	name            string
+	array           ranges.Set
+	maxRunning      uint32
+	nice            uint32
+	hold, noRequeue bool
+	dependencies    grammar.Dependencies
+	warning         *stokerv1.LimitWarning
+	notes           map[string]string
+	warnings        []string
+
+	nodes, tasks, tasksPerNode           int64
+	minCPUs, cpusPerGPU                  int64
+	memory                               units.Bytes
+	memoryPer                            memoryUnit
+	devices, gpus, gpusPerTask, licenses []grammar.Device
+
+	partition      string
+	features       map[string]string
+	only, excluded []string
+	exclusive      bool
+}
+
+// New returns a request for nothing in particular.
+func New() *Request { return &Request{notes: map[string]string{}} }
+
+// ReadDirectives applies a script's #SBATCH lines, and reports whether it has any, even ignored ones.
+func (r *Request) ReadDirectives(script []byte) (found bool, err error) {
+	directives, warnings, err := grammar.Directives(script)
+	if err != nil {
+		return false, err
+	}
+	r.warnings = warnings
+	options := r.BatchOptions()
+	for _, directive := range directives {
+		operands, err := options.Read(directive.Words)
+		switch {
+		case err != nil:
+		case slices.Contains(operands, "hetjob"), slices.Contains(operands, "packjob"):
+			err = fmt.Errorf("heterogeneous jobs are not supported: %s", oneNode)
+		case len(operands) > 0:
+			err = fmt.Errorf("%q is not an option: put a value with spaces in quotes, and a comment after #", operands[0])
+		}
+		if err != nil {
+			return false, fmt.Errorf("line %d of the script: %w", directive.Line, err)
+		}
+	}
+	return len(directives)+len(warnings) > 0, nil
+}
+
+// ReadVariables applies the SBATCH_ variables.
+func (r *Request) ReadVariables() error {
+	return getopt.Apply(r.BatchOptions().FromVariables("SBATCH_", os.LookupEnv))
+}
+
+// IsArray reports whether the request is for an array.
+func (r *Request) IsArray() bool { return len(r.array) > 0 }
+
+// Fill completes a job from the request and from this process. What the job already has wins, and name is the
+// default for its name. The nodes are read only for options that depend on them.
+func (r *Request) Fill(spec *stokerv1.JobSpec, name string, nodes iter.Seq2[*stokerv1.Node, error]) error {
+	if err := r.CheckOneNode(); err != nil {
+		return err
+	}
+	spec.Name, spec.Dir = cmp.Or(spec.Name, r.name, name), cmp.Or(spec.Dir, r.Dir)
+	if len(spec.Array)+len(spec.Inputs) == 0 {
+		spec.Array = grammar.Spans(r.array)
+	}
+	spec.MaxRunning, spec.Nice = cmp.Or(spec.MaxRunning, r.maxRunning), cmp.Or(spec.Nice, r.nice)
+	spec.Paused, spec.NoRequeue = spec.Paused || r.hold, spec.NoRequeue || r.noRequeue
+	if len(spec.Dependencies) == 0 {
+		spec.Dependencies, spec.AnyDependency = r.dependencies.On, r.dependencies.Any
+	}
+	spec.Singleton, spec.Warnings = r.dependencies.Singleton, slices.Clone(r.warnings)
+	spec.Annotations = maps.Clone(r.notes)
+	if r.Tasks() > 1 {
+		spec.Annotations[TasksNote] = strconv.FormatInt(r.Tasks(), 10)
+	}
+	r.fillFiles(spec)
+	r.fillTimes(spec)
+	if err := r.fillNeeds(spec, nodes); err != nil {
+		return err
+	}
+	return r.fillEnvironment(spec)
+}
+
+func isArray(spec *stokerv1.JobSpec) bool { return len(spec.Array)+len(spec.Inputs) > 0 }
+
+func (r *Request) fillFiles(spec *stokerv1.JobSpec) {
+	spec.Output = cmp.Or(spec.Output, grammar.BatchFileName(r.Output, isArray(spec)))
+	spec.Error = cmp.Or(spec.Error, grammar.BatchFileName(r.Error, isArray(spec)))
+	spec.Stdin = cmp.Or(spec.Stdin, grammar.BatchFileName(r.Input, isArray(spec)))
+	spec.AppendOutput = spec.AppendOutput || r.OpenMode == "a"
+}
+
+func (r *Request) fillTimes(spec *stokerv1.JobSpec) {
+	if spec.TimeLimit == nil && r.Limit > 0 {
+		spec.TimeLimit = durationpb.New(r.Limit)
+	}
+	if spec.LimitWarning != nil || r.warning == nil {
+		return
+	}
+	spec.LimitWarning = r.warning
+	// A signal at the very start would come before the program has a handler for it.
+	if limit := spec.TimeLimit.AsDuration(); limit > 0 && r.warning.Before.AsDuration() >= limit {
+		spec.LimitWarning = &stokerv1.LimitWarning{Signal: r.warning.Signal, Before: durationpb.New(limit / 2)}
+		spec.Warnings = append(spec.Warnings, "the time limit is no longer than the lead of --signal, so the signal comes halfway")
+	}
+}
+
+func (r *Request) fillEnvironment(spec *stokerv1.JobSpec) error {
+	given := spec.Env
+	spec.Env = nil
+	if err := submission.Inherit(spec); err != nil {
+		return err
+	}
+	variables, patterns, err := r.variables(spec)
+	if err != nil {
+		return err
+	}
+	inherited := slices.DeleteFunc(spec.Env, func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		_, ours := variables[name]
+		return ours || strings.HasPrefix(name, "SLURM_ARRAY_") || strings.HasPrefix(name, "SLURM_STEP")
+	})
+	spec.Env = r.Export.Filter(inherited)
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		if variables[name] != "" {
+			spec.Env = append(spec.Env, name+"="+variables[name])
+		}
+	}
+	spec.Env, spec.EnvPatterns = append(spec.Env, given...), patterns
+	return nil
+}

@@ -1,0 +1,80 @@
+package request
+
+import (
+	"os"
+	"strconv"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/ranges"
+	"github.com/stoker/stoker/common/resource"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// ClusterName is what Slurm's clients are told that the cluster is called.
+const ClusterName = "stoker"
+
+// variables returns the SLURM_ variables that all of a job's tasks share, and patterns for the rest.
+// An empty value stands for a variable that must not be set, whatever the submitter had.
+func (r *Request) variables(spec *stokerv1.JobSpec) (variables map[string]string, patterns []string, err error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return nil, nil, err
+	}
+	host, err := os.Hostname()
+	if err != nil {
+		return nil, nil, err
+	}
+	count := func(n int64) string {
+		if n == 0 {
+			return ""
+		}
+		return strconv.FormatInt(n, 10)
+	}
+	memory := map[memoryUnit]int64{perNode: spec.Resources.MemoryBytes}
+	if r.memoryPer > perNode {
+		memory = map[memoryUnit]int64{r.memoryPer: int64(r.memory)}
+	}
+	cpus := spec.Resources.Cpus
+	variables = map[string]string{
+		"SLURM_CLUSTER_NAME": ClusterName, "SLURM_SUBMIT_DIR": dir, "SLURM_SUBMIT_HOST": host,
+		"SLURM_JOB_PARTITION": Partition(spec), "SLURM_JOB_NAME": spec.Name, "SLURM_JOB_DEPENDENCY": r.dependencies.String(),
+		"SLURM_JOB_ACCOUNT": r.notes[AccountNote], "SLURM_JOB_QOS": r.notes[QOSNote],
+		"SLURM_JOB_NUM_NODES": "1", "SLURM_NNODES": "1", "SLURM_NODEID": "0", "SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_GTIDS": "0",
+		"SLURM_NTASKS": count(r.Tasks()), "SLURM_NPROCS": count(r.Tasks()), "SLURM_NTASKS_PER_NODE": count(r.tasksPerNode),
+		"SLURM_TASKS_PER_NODE": count(max(r.Tasks(), 1)), "SLURM_CPUS_PER_TASK": count(r.CPUsPerTask),
+		"SLURM_CPUS_ON_NODE": count(cpus), "SLURM_JOB_CPUS_PER_NODE": count(cpus), "SLURM_GPUS_ON_NODE": count(spec.Resources.Named[resource.GPU]),
+		"SLURM_MEM_PER_NODE": count(memory[perNode] / int64(units.MiB)),
+		"SLURM_MEM_PER_CPU":  count(memory[perCPU] / int64(units.MiB)),
+		"SLURM_MEM_PER_GPU":  count(memory[perGPU] / int64(units.MiB)),
+		"SLURM_OPEN_MODE":    r.OpenMode, "SLURM_EXPORT_ENV": "",
+	}
+	if r.Export.Restricted() {
+		variables["SLURM_EXPORT_ENV"] = r.Export.Text
+	}
+	if len(variables["SLURM_JOB_DEPENDENCY"]) > maxVariable {
+		variables["SLURM_JOB_DEPENDENCY"] = ""
+	}
+	id := "%j"
+	if isArray(spec) {
+		indexes := ranges.Set{{First: 1, Last: ids.Index(len(spec.Inputs)), Step: 1}}
+		if len(spec.Array) > 0 {
+			if indexes, err = ranges.From(spec.Array); err != nil {
+				return nil, nil, err
+			}
+		}
+		variables["SLURM_ARRAY_TASK_COUNT"] = strconv.Itoa(indexes.Count())
+		variables["SLURM_ARRAY_TASK_MIN"] = strconv.Itoa(int(indexes[0].First))
+		variables["SLURM_ARRAY_TASK_MAX"] = strconv.Itoa(int(indexes[len(indexes)-1].Last))
+		variables["SLURM_ARRAY_TASK_STEP"] = "1"
+		if len(indexes) == 1 {
+			variables["SLURM_ARRAY_TASK_STEP"] = strconv.Itoa(int(indexes[0].Step))
+		}
+		id, patterns = "%j_%a", []string{"SLURM_ARRAY_JOB_ID=%j", "SLURM_ARRAY_TASK_ID=%a"}
+	}
+	return variables, append(patterns, "SLURM_JOB_ID="+id, "SLURM_JOBID="+id, "SLURM_JOB_USER=%u", "SLURM_RESTART_COUNT=%r",
+		"SLURM_JOB_NODELIST=%N", "SLURM_NODELIST=%N", "SLURMD_NODENAME=%N"), nil
+}
+
+// maxVariable keeps a wide fan-in from making the environment too long to execute.
+const maxVariable = 64 << 10

@@ -1,0 +1,165 @@
+package slurm
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"connectrpc.com/connect"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/exit"
+	"github.com/stoker/stoker/cmd/stoker/internal/signals"
+	"github.com/stoker/stoker/cmd/stoker/internal/slurm/getopt"
+	"github.com/stoker/stoker/cmd/stoker/internal/slurm/view"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+const (
+	sigkill = 9
+	// cancelBatch is how many selections go in one request.
+	cancelBatch = 1000
+)
+
+type scancel struct {
+	filter
+	signal             int32
+	batch, full, quiet bool
+}
+
+func (c *scancel) options() (t getopt.Table) {
+	t.Honour("-s --signal=", getopt.Into(&c.signal, signals.Parse))
+	t.Flag("-b --batch", &c.batch)
+	t.Flag("-f --full", &c.full)
+	t.Flag("-Q --quiet", &c.quiet)
+	t.List("-u --user=", &c.Users)
+	t.Flag("--me", &c.me)
+	t.List("-n --name --jobname=", &c.Names)
+	t.List("-p --partition=", &c.Partitions)
+	t.List("-A --account=", &c.Accounts)
+	t.Honour("-t --state=", c.setStates)
+	t.Honour("-w --nodelist=", c.setNodes())
+	t.Ignore("There is no more to report", "--ctld", "-H --hurry")
+	addCommonOptions(&t)
+	t.Refuse("list the jobs with squeue first, with the same options", "-i --interactive")
+	t.Refuse("Stoker has no such feature", "-q --qos=", "-R --reservation=", "--wckey=")
+	return t
+}
+
+func (c *scancel) run(s *session, operands []string) error {
+	if err := c.addIDs(strings.Join(operands, " ")); err != nil {
+		return err
+	}
+	filtered := len(c.Users)+len(c.Names)+len(c.Partitions)+len(c.Accounts)+len(c.Nodes)+len(c.States) > 0 || c.me
+	if !filtered && len(c.IDs) == 0 {
+		return errors.New("no job identification provided: name ids, or choose jobs with --me, --name or --state")
+	}
+	for _, id := range c.IDs {
+		if id.Step != "" {
+			return fmt.Errorf("%d.%s is a step, and steps cannot be signalled one by one: name the job", id.Job, id.Step)
+		}
+	}
+	if err := c.resolve(s); err != nil {
+		return err
+	}
+	var selections []*stokerv1.Selection
+	for _, id := range c.IDs {
+		selections = append(selections, id.Selection())
+	}
+	if filtered {
+		var err error
+		if selections, err = c.matching(s); err != nil {
+			return err
+		}
+	}
+	if c.signal != 0 && (c.signal != sigkill || c.batch) {
+		return c.each(s, selections, func(selection *stokerv1.Selection) error { return c.send(s, selection) })
+	}
+	if err := s.cancel(selections...); !isRefusal(err) {
+		return err
+	}
+	return c.each(s, selections, func(selection *stokerv1.Selection) error { return s.cancel(selection) })
+}
+
+// matching keeps to the caller's own jobs, unless users or ids are named or the caller is an administrator.
+func (c *scancel) matching(s *session) (selections []*stokerv1.Selection, _ error) {
+	caller, err := s.caller()
+	if err != nil {
+		return nil, err
+	}
+	if len(c.Users)+len(c.IDs) == 0 && !caller.Administrator {
+		c.Users = []string{caller.User}
+	}
+	wholeJobs := len(c.States)+len(c.Nodes)+len(c.IDs) == 0
+	if len(c.States) == 0 {
+		c.States = view.Unfinished
+	}
+	if wholeJobs {
+		for job, err := range c.Jobs(s.ctx, s.Client) {
+			if err != nil {
+				return nil, err
+			}
+			selections = append(selections, &stokerv1.Selection{Job: job.Id})
+		}
+		return selections, nil
+	}
+	for row, err := range c.Rows(s.ctx, s.Client) {
+		if err != nil {
+			return nil, err
+		}
+		selections = append(selections, row.Selection())
+	}
+	return selections, nil
+}
+
+// each goes on past a job that is refused. One that is unknown is no failure, as in Slurm.
+func (c *scancel) each(s *session, selections []*stokerv1.Selection, act func(*stokerv1.Selection) error) (failed error) {
+	for _, selection := range selections {
+		switch err := act(selection); {
+		case connect.CodeOf(err) == connect.CodeNotFound:
+			if !c.quiet {
+				s.warn(fmt.Sprintf("Kill job error on job id %d: %s", selection.Job, invalidJob))
+			}
+		case isRefusal(err):
+			s.complain(inSlurmsWords(fmt.Sprintf("Kill job error on job id %d", selection.Job), err))
+			failed = exit.Failed
+		case err != nil:
+			return err
+		}
+	}
+	return failed
+}
+
+func isRefusal(err error) bool {
+	return slices.Contains([]connect.Code{connect.CodeNotFound, connect.CodePermissionDenied, connect.CodeInvalidArgument}, connect.CodeOf(err))
+}
+
+func (s *session) cancel(selections ...*stokerv1.Selection) error {
+	for batch := range slices.Chunk(selections, cancelBatch) {
+		if _, err := s.Jobs.Cancel(s.ctx, &stokerv1.CancelRequest{Selections: batch}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *scancel) send(s *session, selection *stokerv1.Selection) error {
+	reply, err := s.Jobs.GetJob(s.ctx, &stokerv1.GetJobRequest{Job: selection.Job})
+	if err != nil {
+		return err
+	}
+	spec := reply.Job.Spec
+	signal := &stokerv1.Signal{Number: c.signal, Target: stepTarget(len(spec.Script) == 0 && !runsSrun(spec.Command))}
+	if c.full {
+		signal.Target = stokerv1.SignalTarget_SIGNAL_TARGET_UNSPECIFIED
+	} else if c.batch {
+		signal.Target = stokerv1.SignalTarget_SIGNAL_TARGET_MAIN
+	}
+	_, err = s.Jobs.SendSignal(s.ctx, &stokerv1.SendSignalRequest{Selection: selection, Signal: signal})
+	return err
+}
+
+// runsSrun recognises the job that srun submits for several tasks.
+func runsSrun(command []string) bool {
+	return len(command) > 2 && command[1] == NativeCommand && command[2] == "srun"
+}

@@ -1,0 +1,229 @@
+package slurm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os/signal"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/slurm/getopt"
+	"github.com/stoker/stoker/cmd/stoker/internal/slurm/grammar"
+	"github.com/stoker/stoker/cmd/stoker/internal/slurm/step"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+const controlUsage = `COMMAND
+  show (job | node | partition) [NAME]     show config     show (hostnames | hostlist) [LIST]
+  (hold | release | requeue | requeuehold) ID...           ping     version
+  update JobId=ID [TimeLimit=[+|-]TIME] [Nice=N] [ArrayTaskThrottle=N]
+  update NodeName=LIST State=(DRAIN | RESUME) [Reason=TEXT]`
+
+// The words that BLAH looks for.
+const (
+	invalidJob = "Invalid job id specified"
+	notPending = "Job is no longer pending execution"
+)
+
+type scontrol struct{ oneLine bool }
+
+func (c *scontrol) options() (t getopt.Table) {
+	t.Flag("-o --oneliner", &c.oneLine)
+	t.Ignore("There is no more to report", "-d --details", "-a --all", "--hide", "-Q --quiet")
+	addCommonOptions(&t)
+	return t
+}
+
+func (c *scontrol) run(s *session, operands []string) error {
+	if len(operands) == 0 {
+		return errors.New("there is no interactive mode: give a command, as `scontrol --help` lists them")
+	}
+	verb, operands := strings.ToLower(operands[0]), operands[1:]
+	change, changes := map[string]func(grammar.JobID) error{
+		"hold": s.hold, "uhold": s.hold, "release": func(id grammar.JobID) error { return s.pause(id, false) },
+		"requeue": s.requeue, "requeuehold": s.requeueHold,
+	}[verb]
+	switch {
+	case changes:
+		return s.changeJobs(operands, change)
+	case verb == "show" && len(operands) > 0:
+		return c.show(s, strings.ToLower(operands[0]), operands[1:])
+	case verb == "update":
+		return s.update(operands)
+	case verb == "ping":
+		return s.ping()
+	case verb == "version":
+		s.printVersion()
+		return nil
+	}
+	return fmt.Errorf("%q is not supported: `scontrol --help` lists the commands that are", verb)
+}
+
+func (s *session) ping() error {
+	if err := s.connect(); err != nil {
+		return err
+	}
+	if _, err := s.caller(); err != nil {
+		return err
+	}
+	s.print("Slurmctld(primary) at stoker is UP")
+	return nil
+}
+
+func (s *session) changeJobs(operands []string, change func(grammar.JobID) error) error {
+	for i, operand := range operands {
+		operands[i] = strings.TrimPrefix(strings.TrimPrefix(strings.ToLower(operand), "jobid="), "job=")
+	}
+	list, err := grammar.ParseJobIDs(strings.Join(operands, " "))
+	if err == nil && len(list) == 0 {
+		err = errors.New("name the id of a job")
+	}
+	if err = cmp.Or(err, s.connect()); err != nil {
+		return err
+	}
+	for _, id := range list {
+		if err := change(id); connect.CodeOf(err) == connect.CodeNotFound {
+			return inSlurmsWords(invalidJob, err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// wholeJob refuses a part of an array, for a change that the API makes to all of a job.
+func wholeJob(id grammar.JobID) error {
+	if len(id.Indexes) > 0 {
+		return fmt.Errorf("this changes all of an array or none of it: name job %d", id.Job)
+	}
+	return nil
+}
+
+func (s *session) pause(id grammar.JobID, paused bool) error {
+	if err := wholeJob(id); err != nil {
+		return err
+	}
+	_, err := s.Jobs.Update(s.ctx, &stokerv1.UpdateRequest{Job: uint64(id.Job), Paused: &paused})
+	return err
+}
+
+func (s *session) hold(id grammar.JobID) error {
+	reply, err := s.Jobs.GetJob(s.ctx, &stokerv1.GetJobRequest{Job: uint64(id.Job)})
+	if err != nil {
+		return err
+	}
+	if reply.Job.Tasks.Waiting == 0 {
+		return fmt.Errorf("%s for job %d", notPending, id.Job)
+	}
+	return s.pause(id, true)
+}
+
+func (s *session) requeue(id grammar.JobID) error {
+	if step.InJob() { // a job that requeues itself must see this command succeed
+		signal.Ignore(syscall.SIGTERM)
+	}
+	_, err := s.Jobs.Requeue(s.ctx, &stokerv1.RequeueRequest{Selection: id.Selection()})
+	return err
+}
+
+// requeueHold pauses first, or the job could start again at once.
+func (s *session) requeueHold(id grammar.JobID) error {
+	if err := s.pause(id, true); err != nil {
+		return err
+	}
+	if err := s.requeue(id); err != nil {
+		_ = s.pause(id, false) // err is the first cause
+		return err
+	}
+	return nil
+}
+
+func (s *session) update(operands []string) error {
+	if len(operands) > 1 && !strings.Contains(operands[0], "=") { // as in "update job 12"
+		operands = slices.Concat([]string{operands[0] + "=" + operands[1]}, operands[2:])
+	}
+	values := map[string]string{}
+	for _, operand := range operands {
+		key, value, _ := strings.Cut(operand, "=")
+		at := slices.IndexFunc(updateKeys, func(known string) bool { return len(key) >= 3 && abbreviates(key, strings.ToLower(known)) })
+		if at < 0 {
+			return fmt.Errorf("%q cannot be updated: use one of %s", key, strings.Join(updateKeys, ", "))
+		}
+		values[updateKeys[at]] = value
+	}
+	job, nodes := values["JobId"], values["NodeName"]
+	ofNodes := values["State"]+values["Reason"] != ""
+	switch {
+	case job != "" && nodes == "" && !ofNodes:
+		return s.changeJobs([]string{job}, func(id grammar.JobID) error { return s.updateJob(id, values) })
+	case nodes != "" && job == "":
+		return s.updateNodes(nodes, values["State"], values["Reason"])
+	}
+	return errors.New("update either a job or nodes, as `scontrol --help` shows")
+}
+
+var updateKeys = []string{"JobId", "TimeLimit", "Nice", "ArrayTaskThrottle", "NodeName", "State", "Reason"}
+
+func (s *session) updateJob(id grammar.JobID, values map[string]string) error {
+	call := &stokerv1.UpdateRequest{Job: uint64(id.Job)}
+	for key, place := range map[string]**uint32{"Nice": &call.Nice, "ArrayTaskThrottle": &call.MaxRunning} {
+		if text, given := values[key]; given {
+			count, err := strconv.ParseUint(text, 10, 31)
+			if err != nil {
+				return fmt.Errorf("%s: %q is not a number from 0 up", key, text)
+			}
+			*place = new(uint32(count))
+		}
+	}
+	var err error
+	if text, given := values["TimeLimit"]; given {
+		call.TimeLimit, err = s.newLimit(id, text)
+	}
+	if err = cmp.Or(wholeJob(id), err); err == nil {
+		_, err = s.Jobs.Update(s.ctx, call)
+	}
+	return err
+}
+
+// newLimit reads a time limit, or with a sign a change to the job's.
+func (s *session) newLimit(id grammar.JobID, text string) (*durationpb.Duration, error) {
+	limit, err := grammar.ParseLimit(strings.TrimLeft(text, "+-"))
+	if err != nil || !strings.ContainsAny(text[:1], "+-") {
+		return durationpb.New(limit), err
+	}
+	reply, err := s.Jobs.GetJob(s.ctx, &stokerv1.GetJobRequest{Job: uint64(id.Job)})
+	if err != nil {
+		return nil, err
+	}
+	if text[0] == '-' {
+		limit = -limit
+	}
+	now := reply.Job.Spec.TimeLimit.AsDuration()
+	if now == 0 || now+limit <= 0 {
+		return nil, fmt.Errorf("job %d has no time limit that %s can change: give the whole limit", id.Job, text)
+	}
+	return durationpb.New(now + limit), nil
+}
+
+func (s *session) updateNodes(list, state, reason string) error {
+	names, err := grammar.ExpandHosts(list)
+	drain := strings.EqualFold(state, "drain")
+	if err == nil && !drain && !slices.Contains([]string{"resume", "undrain", "idle"}, strings.ToLower(state)) {
+		err = fmt.Errorf("State=%s is not supported: use DRAIN or RESUME", state)
+	}
+	err = cmp.Or(err, s.connect())
+	for i := 0; i < len(names) && err == nil; i++ {
+		if drain {
+			_, err = s.Cluster.DrainNode(s.ctx, &stokerv1.DrainNodeRequest{Node: names[i], Reason: reason})
+		} else {
+			_, err = s.Cluster.ResumeNode(s.ctx, &stokerv1.ResumeNodeRequest{Node: names[i]})
+		}
+	}
+	return err
+}

@@ -1,0 +1,134 @@
+package slurm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/slurm/grammar"
+	"github.com/stoker/stoker/cmd/stoker/internal/slurm/request"
+	"github.com/stoker/stoker/cmd/stoker/internal/slurm/view"
+	"github.com/stoker/stoker/common/ranges"
+	"github.com/stoker/stoker/config"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+func (c *scontrol) show(s *session, subject string, operands []string) error {
+	subject, attached, _ := strings.Cut(subject, "=")
+	name := strings.Join(append(operands, attached), " ")
+	switch name = strings.TrimSpace(name); {
+	case abbreviates(subject, "jobs", "jobid"):
+		return c.showJobs(s, name)
+	case abbreviates(subject, "nodes", "nodename"):
+		return c.showNodes(s, name)
+	case abbreviates(subject, "partitions", "partitionname"):
+		return c.showPartitions(s, name)
+	case abbreviates(subject, "configuration"):
+		s.showConfig()
+		return nil
+	case abbreviates(subject, "hostnames", "hostlistsorted"):
+		return s.showHosts(subject, cmp.Or(name, os.Getenv("SLURM_JOB_NODELIST")))
+	}
+	return fmt.Errorf("`show %s` is not supported: `scontrol --help` lists what can be shown", subject)
+}
+
+func (c *scontrol) showJobs(s *session, names string) (err error) {
+	var query view.Query
+	if query.IDs, err = grammar.ParseJobIDs(names); len(query.IDs) == 0 {
+		query.EndedSince = time.Now().Add(-minJobAge)
+	}
+	if err = cmp.Or(err, s.connect()); err != nil {
+		return err
+	}
+	found := false
+	for row, err := range query.Rows(s.ctx, s.Client) {
+		if err != nil {
+			return err
+		}
+		found = true
+		s.print(row.Record().Text(c.oneLine))
+	}
+	if !found && names != "" {
+		return errors.New(invalidJob)
+	} else if !found {
+		s.print("No jobs in the system")
+	}
+	return nil
+}
+
+func (c *scontrol) showNodes(s *session, list string) error {
+	names, err := grammar.ExpandHosts(list)
+	if err = cmp.Or(err, s.connect()); err != nil {
+		return err
+	}
+	nodes, err := collect(s.nodes())
+	if err != nil {
+		return err
+	}
+	byName := map[string]*stokerv1.Node{}
+	for _, node := range nodes {
+		if byName[node.Profile.Name] = node; list == "" {
+			names = append(names, node.Profile.Name)
+		}
+	}
+	for _, name := range names {
+		if byName[name] == nil {
+			return fmt.Errorf("node %s not found", name)
+		}
+		s.print(view.NodeRecord(byName[name]).Text(c.oneLine))
+	}
+	return nil
+}
+
+func (c *scontrol) showPartitions(s *session, name string) error {
+	if err := s.connect(); err != nil {
+		return err
+	}
+	nodes, err := collect(s.nodes())
+	if err != nil {
+		return err
+	}
+	partitions := slices.DeleteFunc(view.Partitions(nodes), func(g view.Group) bool { return name != "" && g.Partition != name })
+	if len(partitions) == 0 {
+		return fmt.Errorf("partition %s not found", name)
+	}
+	for _, partition := range partitions {
+		s.print(partition.Record().Text(c.oneLine))
+	}
+	return nil
+}
+
+// showConfig gives Stoker's defaults, since the API does not tell a cluster's settings.
+func (s *session) showConfig() {
+	s.print("Configuration data as of " + time.Now().Format(grammar.MomentLayout))
+	for _, setting := range [][2]string{
+		{"ClusterName", request.ClusterName},
+		{"MaxArraySize", strconv.Itoa(ranges.MaxCount)},
+		{"MaxJobCount", strconv.Itoa(config.Default().Queue.MaxJobs)},
+		{"MinJobAge", fmt.Sprintf("%d sec", minJobAge/time.Second)},
+		{"SLURM_VERSION", release},
+	} {
+		s.print(fmt.Sprintf("%-23s = %s", setting[0], setting[1]))
+	}
+}
+
+func (s *session) showHosts(form, list string) error {
+	hosts, err := grammar.ExpandHosts(list)
+	switch {
+	case err != nil:
+	case len(hosts) == 0:
+		err = errors.New("the host list is empty: give one, as in n[1-3]")
+	case abbreviates(form, "hostnames"):
+		s.print(hosts...)
+	case abbreviates(form, "hostlist"):
+		s.print(grammar.CompressHosts(hosts))
+	default:
+		s.print(grammar.SortedHosts(hosts))
+	}
+	return err
+}

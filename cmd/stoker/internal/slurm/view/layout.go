@@ -1,0 +1,168 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/display"
+	"github.com/stoker/stoker/cmd/stoker/internal/slurm/grammar"
+)
+
+const (
+	maxWidth   = 4096
+	namedWidth = 20 // of a column of --Format
+)
+
+// field is something that a listing can show of a T.
+type field[T any] struct {
+	letter string // in --format, if it has one
+	name   string // in --Format
+	header string
+	value  func(T) string
+}
+
+// Fields are all that one listing can show.
+type Fields[T any] []field[T]
+
+func always[T any](value string) func(T) string { return func(T) string { return value } }
+
+type column[T any] struct {
+	field[T]
+	width  int // 0: that of the value
+	fitted bool // as wide as its widest value
+	right  bool
+	suffix string
+}
+
+// Layout writes the lines of squeue or sinfo.
+type Layout[T any] struct {
+	prefix  string
+	columns []column[T]
+}
+
+var (
+	letterColumn = regexp.MustCompile(`(?s)^(\.?)(\d*|#)([A-Za-z])(.*)$`)
+	namedColumn  = regexp.MustCompile(`(?s)^([A-Za-z_-]+)(:(\.?)(\d*)(.*))?$`)
+)
+
+// ByLetter reads a format such as "%.8i %j".
+func (f Fields[T]) ByLetter(format string) (layout Layout[T], err error) {
+	parts := strings.Split(format, "%")
+	layout.prefix = parts[0]
+	for _, part := range parts[1:] {
+		match := letterColumn.FindStringSubmatch(part)
+		at := slices.IndexFunc(f, func(f field[T]) bool { return match != nil && f.letter == match[3] })
+		if at < 0 || part == "all" {
+			return layout, fmt.Errorf("the format has no field %%%.8s: use one of %s", part, f.Letters())
+		}
+		layout.columns = append(layout.columns, column[T]{f[at], parseWidth(match[2]), match[2] == "#", match[1] != "", match[4]})
+	}
+	return layout, nil
+}
+
+// ByName reads a format such as "JobID:.8,Name".
+func (f Fields[T]) ByName(format string) (layout Layout[T], err error) {
+	for part := range strings.SplitSeq(format, ",") {
+		match := namedColumn.FindStringSubmatch(part)
+		at := slices.IndexFunc(f, func(f field[T]) bool { return match != nil && strings.EqualFold(f.name, match[1]) })
+		if at < 0 {
+			return layout, fmt.Errorf("the format has no field %.40q: use one of %s", part, f.Names())
+		}
+		c := column[T]{f[at], parseWidth(match[4]), false, match[3] != "", match[5]}
+		if match[2] == "" {
+			c.width = namedWidth
+		}
+		layout.columns = append(layout.columns, c)
+	}
+	return layout, nil
+}
+
+func parseWidth(digits string) int {
+	width, _ := strconv.Atoi(digits)
+	return min(width, maxWidth)
+}
+
+// Letters lists the fields of --format.
+func (f Fields[T]) Letters() string {
+	var letters []string
+	for _, field := range f {
+		if field.letter != "" {
+			letters = append(letters, "%"+field.letter)
+		}
+	}
+	slices.Sort(letters)
+	return strings.Join(letters, " ")
+}
+
+// Names lists the fields of --Format.
+func (f Fields[T]) Names() string {
+	var names []string
+	for _, field := range f {
+		names = append(names, field.name)
+	}
+	slices.Sort(names)
+	return strings.Join(names, " ")
+}
+
+// Sort orders items by a list of letters such as "P,-i", and keeps the order of equals.
+func (f Fields[T]) Sort(items []T, keys string) error {
+	for _, key := range slices.Backward(strings.FieldsFunc(keys, func(r rune) bool { return r == ',' })) {
+		at := slices.IndexFunc(f, func(f field[T]) bool { return f.letter == strings.TrimLeft(key, "+-") })
+		if at < 0 {
+			return fmt.Errorf("cannot sort by %.8q: use the letter of one of %s", key, f.Letters())
+		}
+		slices.SortStableFunc(items, func(a, b T) int {
+			if key[0] == '-' {
+				a, b = b, a
+			}
+			return grammar.CompareNatural(f[at].value(a), f[at].value(b))
+		})
+	}
+	return nil
+}
+
+// Fit sizes the columns whose width is "#" for these items.
+func (l Layout[T]) Fit(items []T) {
+	for i, c := range l.columns {
+		if c.fitted {
+			l.columns[i].width = len(c.header)
+			for _, item := range items {
+				l.columns[i].width = max(l.columns[i].width, utf8.RuneCountInString(c.value(item)))
+			}
+		}
+	}
+}
+
+// Header is the line of titles.
+func (l Layout[T]) Header() string { return l.line(func(c column[T]) string { return c.header }) }
+
+// Line is the line of one item.
+func (l Layout[T]) Line(item T) string {
+	return l.line(func(c column[T]) string { return display.Escape(c.value(item)) })
+}
+
+func (l Layout[T]) line(text func(column[T]) string) string {
+	var line strings.Builder
+	line.WriteString(l.prefix)
+	for _, c := range l.columns {
+		line.WriteString(fit(text(c), c.width, c.right, "") + c.suffix)
+	}
+	return line.String()
+}
+
+// fit pads text to a width, or cuts it and ends it with mark.
+func fit(text string, width int, right bool, mark string) string {
+	length := utf8.RuneCountInString(text)
+	switch width = cmp.Or(width, length); {
+	case length > width:
+		return string([]rune(text)[:width-len(mark)]) + mark
+	case right:
+		return strings.Repeat(" ", width-length) + text
+	}
+	return text + strings.Repeat(" ", width-length)
+}

@@ -1,0 +1,233 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/slurm/grammar"
+	"github.com/stoker/stoker/cmd/stoker/internal/slurm/request"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// Group is nodes of one partition.
+type Group struct {
+	Partition string
+	Nodes     []*stokerv1.Node
+}
+
+// Partitions returns the default partition, and then one for each value of the label.
+func Partitions(nodes []*stokerv1.Node) []Group {
+	labelled := map[string][]*stokerv1.Node{}
+	for _, node := range nodes {
+		if name := node.Profile.Labels[request.PartitionLabel]; name != "" && name != request.EveryNode {
+			labelled[name] = append(labelled[name], node)
+		}
+	}
+	groups := []Group{{request.EveryNode, nodes}}
+	for _, name := range slices.Sorted(maps.Keys(labelled)) {
+		groups = append(groups, Group{name, labelled[name]})
+	}
+	return groups
+}
+
+// NodeState is a node's state in the words of sinfo and of scontrol.
+type NodeState struct{ Short, Long, Control string }
+
+// StateOf returns a node's state.
+func StateOf(node *stokerv1.Node) NodeState {
+	state := NodeState{"mix", "mixed", "MIXED"}
+	if used := node.Used.GetCpus(); used == 0 {
+		state = NodeState{"idle", "idle", "IDLE"}
+	} else if used >= node.Profile.Capacity.GetCpus() {
+		state = NodeState{"alloc", "allocated", "ALLOCATED"}
+	}
+	switch node.State {
+	case stokerv1.NodeState_NODE_STATE_READY:
+		return state
+	case stokerv1.NodeState_NODE_STATE_SILENT:
+		return NodeState{state.Short + "*", state.Long + "*", state.Control + "+NOT_RESPONDING"}
+	case stokerv1.NodeState_NODE_STATE_DRAINING:
+		return NodeState{"drng", "draining", state.Control + "+DRAIN"}
+	case stokerv1.NodeState_NODE_STATE_DRAINED:
+		return NodeState{"drain", "drained", "IDLE+DRAIN"}
+	default:
+		return NodeState{"down", "down", "DOWN"}
+	}
+}
+
+// Names are the names of the group's nodes.
+func (g Group) Names() (names []string) {
+	for _, node := range g.Nodes {
+		names = append(names, node.Profile.Name)
+	}
+	return names
+}
+
+func (g Group) hosts() string { return grammar.SortedHosts(g.Names()) }
+
+// tally counts CPUs or nodes.
+type tally struct{ allocated, idle, other int64 }
+
+func (t tally) total() int64 { return t.allocated + t.idle + t.other }
+func (t tally) String() string {
+	return fmt.Sprintf("%d/%d/%d/%d", t.allocated, t.idle, t.other, t.total())
+}
+
+func (g Group) tallies() (cpus, nodes tally) {
+	for _, node := range g.Nodes {
+		used := node.Used.GetCpus()
+		free, ready := node.Profile.Capacity.GetCpus()-used, node.State == stokerv1.NodeState_NODE_STATE_READY
+		if cpus.allocated += used; ready {
+			cpus.idle += free
+		} else {
+			cpus.other += free
+		}
+		switch {
+		case used > 0:
+			nodes.allocated++
+		case ready:
+			nodes.idle++
+		default:
+			nodes.other++
+		}
+	}
+	return cpus, nodes
+}
+
+// ofNode is a field on which all of a line's nodes agree.
+func ofNode(value func(*stokerv1.Node) string) func(Group) string {
+	return func(g Group) string {
+		if len(g.Nodes) == 0 {
+			return "n/a"
+		}
+		return value(g.Nodes[0])
+	}
+}
+
+func nodeCPUs(node *stokerv1.Node) string { return number(node.Profile.Capacity.GetCpus()) }
+func nodeGres(node *stokerv1.Node) string { return cmp.Or(gres(node.Profile.Capacity, ""), null) }
+
+func mebibytes(r *stokerv1.Resources) int64 { return r.GetMemoryBytes() / int64(units.MiB) }
+
+func gres(r *stokerv1.Resources, prefix string) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(r.GetNamed())) {
+		parts = append(parts, prefix+name+":"+number(r.Named[name]))
+	}
+	return strings.Join(parts, ",")
+}
+
+// features are a node's labels, as --constraint names them.
+func features(node *stokerv1.Node) string {
+	var names []string
+	for _, name := range slices.Sorted(maps.Keys(node.Profile.Labels)) {
+		if name != request.PartitionLabel {
+			names = append(names, strings.TrimSuffix(name+"="+node.Profile.Labels[name], "="+request.FeatureValue))
+		}
+	}
+	return cmp.Or(strings.Join(names, ","), null)
+}
+
+// summedFields are the letters whose values cover all of a line's nodes. The others split lines.
+const summedFields = "ACDFN"
+
+// NodeFields are sinfo's.
+var NodeFields = Fields[Group]{
+	{"P", "Partition", "PARTITION", func(g Group) string {
+		if g.Partition == request.EveryNode {
+			return g.Partition + "*"
+		}
+		return g.Partition
+	}},
+	{"R", "PartitionName", "PARTITION", func(g Group) string { return g.Partition }},
+	{"a", "Available", "AVAIL", always[Group]("up")},
+	{"l", "Time", "TIMELIMIT", always[Group]("infinite")},
+	{"L", "DefaultTime", "DEFAULTTIME", always[Group]("n/a")},
+	{"s", "Size", "JOB_SIZE", always[Group]("1")},
+	{"D", "Nodes", "NODES", func(g Group) string { return number(len(g.Nodes)) }},
+	{"N", "NodeList", "NODELIST", Group.hosts},
+	{"C", "CPUsState", "CPUS(A/I/O/T)", func(g Group) string { cpus, _ := g.tallies(); return cpus.String() }},
+	{"F", "NodeAIOT", "NODES(A/I/O/T)", func(g Group) string { _, nodes := g.tallies(); return nodes.String() }},
+	{"A", "NodeAI", "NODES(A/I)", func(g Group) string {
+		_, nodes := g.tallies()
+		return number(nodes.allocated) + "/" + number(nodes.idle)
+	}},
+	{"n", "NodeHost", "HOSTNAMES", ofNode(func(n *stokerv1.Node) string { return n.Profile.Name })},
+	{"t", "StateCompact", "STATE", ofNode(func(n *stokerv1.Node) string { return StateOf(n).Short })},
+	{"T", "StateLong", "STATE", ofNode(func(n *stokerv1.Node) string { return StateOf(n).Long })},
+	{"E", "Reason", "REASON", ofNode(func(n *stokerv1.Node) string { return cmp.Or(n.Reason, "none") })},
+	{"H", "Timestamp", "TIMESTAMP", ofNode(func(n *stokerv1.Node) string { return writeMoment(moment(n.Since), "Unknown") })},
+	{"c", "CPUs", "CPUS", ofNode(nodeCPUs)},
+	{"m", "Memory", "MEMORY", ofNode(func(n *stokerv1.Node) string { return number(mebibytes(n.Profile.Capacity)) })},
+	{"e", "FreeMem", "FREE_MEM", ofNode(func(n *stokerv1.Node) string { return number(mebibytes(n.Profile.Capacity) - mebibytes(n.Used)) })},
+	{"", "AllocMem", "ALLOCMEM", ofNode(func(n *stokerv1.Node) string { return number(mebibytes(n.Used)) })},
+	{"G", "Gres", "GRES", ofNode(nodeGres)},
+	{"", "GresUsed", "GRES_USED", ofNode(func(n *stokerv1.Node) string { return cmp.Or(gres(n.Used, ""), null) })},
+	{"f", "Features", "AVAIL_FEATURES", ofNode(features)},
+}
+
+// Summarise merges the nodes that agree on all that a layout shows of them, as sinfo does. With byNode none merge.
+func Summarise(layout Layout[Group], partitions []Group, byNode bool) (lines []Group) {
+	keys := Layout[Group]{columns: slices.DeleteFunc(slices.Clone(layout.columns), func(c column[Group]) bool {
+		return c.letter != "" && strings.Contains(summedFields, c.letter) && (!byNode || c.letter != "N")
+	})}
+	for i := range keys.columns {
+		keys.columns[i].width, keys.columns[i].suffix = 0, "\n"
+	}
+	type member struct{ key, node string }
+	lineOf, counted := map[string]int{}, map[member]bool{}
+	for _, partition := range partitions {
+		for _, node := range partition.Nodes {
+			key := keys.Line(Group{partition.Partition, []*stokerv1.Node{node}})
+			if _, known := lineOf[key]; !known {
+				lineOf[key], lines = len(lines), append(lines, Group{Partition: partition.Partition})
+			}
+			if m := (member{key, node.Profile.Name}); !counted[m] {
+				counted[m], lines[lineOf[key]].Nodes = true, append(lines[lineOf[key]].Nodes, node)
+			}
+		}
+	}
+	return lines
+}
+
+// Record is the partition as scontrol shows it.
+func (g Group) Record() Record {
+	cpus, nodes := g.tallies()
+	isDefault := "NO"
+	if g.Partition == request.EveryNode {
+		isDefault = "YES"
+	}
+	return Record{
+		{"PartitionName=" + g.Partition},
+		{"Default=" + isDefault, "DefaultTime=NONE", "MaxNodes=1", "MaxTime=UNLIMITED"},
+		{"Nodes=" + cmp.Or(g.hosts(), null)},
+		{"State=UP", "TotalCPUs=" + number(cpus.total()), "TotalNodes=" + number(nodes.total())},
+	}
+}
+
+// NodeRecord is a node as scontrol shows it. Workers report no topology, so each CPU is a core of one socket, and
+// the architecture is known only from a label.
+func NodeRecord(node *stokerv1.Node) Record {
+	var partitions []string
+	for _, g := range Partitions([]*stokerv1.Node{node}) {
+		partitions = append(partitions, g.Partition)
+	}
+	record := Record{
+		{"NodeName=" + node.Profile.Name, "Arch=" + cmp.Or(node.Profile.Labels["arch"], "unknown"), "CoresPerSocket=" + nodeCPUs(node)},
+		{"CPUAlloc=" + number(node.Used.GetCpus()), "CPUTot=" + nodeCPUs(node)},
+		{"AvailableFeatures=" + features(node)},
+		{"Gres=" + nodeGres(node)},
+		{"NodeHostName=" + node.Profile.Name, "OS=Linux"},
+		{"RealMemory=" + number(mebibytes(node.Profile.Capacity)), "AllocMem=" + number(mebibytes(node.Used)), "Sockets=1"},
+		{"State=" + StateOf(node).Control, "ThreadsPerCore=1"},
+		{"Partitions=" + strings.Join(partitions, ",")},
+	}
+	if node.Reason != "" {
+		record = append(record, []string{"Reason=" + node.Reason})
+	}
+	return record
+}

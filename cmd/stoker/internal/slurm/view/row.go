@@ -1,0 +1,233 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"os/user"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/slurm/grammar"
+	"github.com/stoker/stoker/cmd/stoker/internal/slurm/request"
+	"github.com/stoker/stoker/common/ranges"
+	"github.com/stoker/stoker/common/resource"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// null is how Slurm writes a text that is not set.
+const null = "(null)"
+
+// Row is what Slurm calls a job: one task, or those of an array that never started and are in one state.
+type Row struct {
+	Job *stokerv1.Job
+	// Batch marks the row of the job's batch step, which only sacct has.
+	Batch bool
+
+	task    *stokerv1.Task // the first of them
+	indexes ranges.Set
+	now     time.Time
+}
+
+// Selection names the row's tasks to the API.
+func (r Row) Selection() *stokerv1.Selection {
+	return &stokerv1.Selection{Job: r.Job.Id, Indexes: grammar.Spans(r.indexes)}
+}
+
+// Started reports whether the row has a batch step to show.
+func (r Row) Started() bool { return r.attempt() != nil }
+
+// Account is the one that the job named, or else its class.
+func (r Row) Account() string { return cmp.Or(r.note(request.AccountNote), r.Job.Class) }
+
+func (r Row) jobID() string { return strconv.FormatUint(r.Job.Id, 10) }
+
+func (r Row) id() string {
+	switch {
+	case !r.Job.Array:
+		return r.jobID()
+	case r.indexes.Count() == 1:
+		return r.jobID() + "_" + r.index()
+	}
+	return r.jobID() + "_[" + r.index() + "]"
+}
+
+// maxSpelledOut is the longest strided span that is written as a list, which is the only form that submitit reads.
+const maxSpelledOut = 64
+
+func (r Row) index() string {
+	if !r.Job.Array {
+		return "N/A"
+	}
+	var parts []string
+	for _, span := range r.indexes {
+		if span.Step == 1 || span.Count() > maxSpelledOut {
+			parts = append(parts, span.String())
+			continue
+		}
+		for index := range span.All() {
+			parts = append(parts, number(index))
+		}
+	}
+	if throttle := r.Job.Spec.MaxRunning; throttle > 0 && r.indexes.Count() > 1 {
+		return strings.Join(parts, ",") + "%" + number(throttle)
+	}
+	return strings.Join(parts, ",")
+}
+
+func number[N ~int | ~int64 | ~uint32](n N) string { return strconv.FormatInt(int64(n), 10) }
+
+// attempt is the one that runs or ran last. A task that waits to run again has none.
+func (r Row) attempt() *stokerv1.Attempt {
+	if len(r.task.Attempts) == 0 || r.task.State == stokerv1.State_STATE_WAITING {
+		return nil
+	}
+	return r.task.Attempts[len(r.task.Attempts)-1]
+}
+
+func (r Row) restarts() string {
+	if r.Started() {
+		return number(len(r.task.Attempts) - 1)
+	}
+	return number(len(r.task.Attempts))
+}
+
+func (r Row) node() string      { return r.attempt().GetNode() }
+func (r Row) partition() string { return request.Partition(r.Job.Spec) }
+func (r Row) name() string      { return r.Job.Name }
+func (r Row) user() string      { return r.Job.User }
+func (r Row) dir() string       { return r.Job.Spec.Dir }
+func (r Row) nice() string      { return number(r.Job.Spec.Nice) }
+func (r Row) cpus() string      { return number(r.Job.Spec.Resources.GetCpus()) }
+func (r Row) tasks() string     { return cmp.Or(r.note(request.TasksNote), "1") }
+func (r Row) qos() string       { return cmp.Or(r.note(request.QOSNote), "normal") }
+func (r Row) memory() string {
+	return grammar.Memory(units.Bytes(r.Job.Spec.Resources.GetMemoryBytes()))
+}
+
+func (r Row) note(key string) string { return r.Job.Spec.Annotations[key] }
+
+func (r Row) command() string {
+	return cmp.Or(r.note(request.CommandNote), strings.Join(r.Job.Spec.Command, " "), null)
+}
+
+func (r Row) uid() string {
+	if account, err := user.Lookup(r.Job.User); err == nil {
+		return account.Uid
+	}
+	return "N/A"
+}
+
+// priority is 0 for a held job, as in Slurm. Rank has no number.
+func (r Row) priority() string {
+	if r.Job.Spec.Paused {
+		return "0"
+	}
+	return "1"
+}
+
+func (r Row) dependency() string {
+	spec := r.Job.Spec
+	if r.reason() != "Dependency" && r.reason() != "JobHeldUser" {
+		return null
+	}
+	return cmp.Or(grammar.Dependencies{On: spec.Dependencies, Any: spec.AnyDependency, Singleton: spec.Singleton}.String(), null)
+}
+
+func (r Row) gres() string { return cmp.Or(gres(r.Job.Spec.Resources, "gres:"), "N/A") }
+
+func (r Row) tres() string {
+	needs := r.Job.Spec.Resources
+	text := "cpu=" + r.cpus()
+	if needs.GetMemoryBytes() > 0 {
+		text += ",mem=" + r.memory()
+	}
+	if text += ",node=1"; needs.GetNamed()[resource.GPU] > 0 {
+		text += ",gres/gpu=" + number(needs.Named[resource.GPU])
+	}
+	return text
+}
+
+func moment(stamp *timestamppb.Timestamp) time.Time {
+	if stamp == nil {
+		return time.Time{}
+	}
+	return stamp.AsTime()
+}
+
+func (r Row) submit() time.Time { return moment(r.Job.SubmittedAt) }
+
+// start is the end, for what ended without starting.
+func (r Row) start() time.Time { return cmp.Or(moment(r.attempt().GetStartedAt()), r.end()) }
+
+func (r Row) end() time.Time {
+	if !ended(r.task.State) {
+		return time.Time{}
+	}
+	return cmp.Or(moment(r.attempt().GetEndedAt()), moment(r.Job.EndedAt), r.now)
+}
+
+// due is the end, or when the time limit will bring it.
+func (r Row) due() time.Time {
+	if r.end().IsZero() && r.Started() && r.limit() > 0 {
+		return r.start().Add(r.limit())
+	}
+	return r.end()
+}
+
+func (r Row) limit() time.Duration { return r.Job.Spec.TimeLimit.AsDuration() }
+
+func (r Row) elapsed() time.Duration {
+	if !r.Started() {
+		return 0
+	}
+	return max(cmp.Or(r.end(), r.now).Sub(r.start()), 0)
+}
+
+func (r Row) limitAs(write func(time.Duration) string, less time.Duration) string {
+	if r.limit() == 0 {
+		return "UNLIMITED"
+	}
+	return write(r.limit() - less)
+}
+
+func writeMoment(t time.Time, unknown string) string {
+	if t.IsZero() {
+		return unknown
+	}
+	return t.Local().Format(grammar.MomentLayout)
+}
+
+var apiField = regexp.MustCompile(`%(\d*)([jaNux%])`)
+
+// file is where one of the job's streams goes, as far as is known by now.
+func (r Row) file(pattern string) string {
+	if pattern == "" || pattern == "none" {
+		return "/dev/null"
+	}
+	values := map[string]string{"j": r.jobID(), "N": r.node(), "u": r.user(), "x": r.name(), "%": "%"}
+	if r.indexes.Count() == 1 {
+		values["a"] = fmt.Sprint(r.indexes[0].First)
+	}
+	name := apiField.ReplaceAllStringFunc(pattern, func(field string) string {
+		match := apiField.FindStringSubmatch(field)
+		value := values[match[2]]
+		if width, err := strconv.ParseUint(match[1], 10, 5); err == nil && value != "" && strings.Contains("ja", match[2]) {
+			return grammar.Pad(value, int(width))
+		}
+		return cmp.Or(value, field)
+	})
+	if path.IsAbs(name) {
+		return name
+	}
+	return r.dir() + "/" + name
+}
+
+func (r Row) stdin() string  { return r.file(r.Job.Spec.Stdin) }
+func (r Row) stdout() string { return r.file(r.Job.Spec.Output) }
+func (r Row) stderr() string { return r.file(cmp.Or(r.Job.Spec.Error, r.Job.Spec.Output)) }

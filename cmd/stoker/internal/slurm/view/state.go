@@ -1,0 +1,146 @@
+package view
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/follow"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// State is a job's state in Slurm's words.
+type State string
+
+// The states that a job can have here.
+const (
+	Pending     State = "PENDING"
+	Running     State = "RUNNING"
+	Completing  State = "COMPLETING"
+	Completed   State = "COMPLETED"
+	Cancelled   State = "CANCELLED"
+	Failed      State = "FAILED"
+	Timeout     State = "TIMEOUT"
+	OutOfMemory State = "OUT_OF_MEMORY"
+	NodeFail    State = "NODE_FAIL"
+)
+
+// Unfinished are the states that squeue lists by default.
+var Unfinished = []State{Pending, Running, Completing}
+
+// codes also has the states that no job has here, since a filter may name them.
+var codes = map[State]string{
+	Pending: "PD", Running: "R", Completing: "CG", Completed: "CD", Cancelled: "CA", Failed: "F", Timeout: "TO", OutOfMemory: "OOM", NodeFail: "NF",
+	"CONFIGURING": "CF", "SUSPENDED": "S", "STOPPED": "ST", "PREEMPTED": "PR", "BOOT_FAIL": "BF", "DEADLINE": "DL", "REQUEUED": "RQ",
+	"RESIZING": "RS", "REVOKED": "RV", "SPECIAL_EXIT": "SE",
+}
+
+var (
+	ended      = follow.Ended
+	everyState = []stokerv1.State{
+		stokerv1.State_STATE_WAITING, stokerv1.State_STATE_RUNNING, stokerv1.State_STATE_SUCCEEDED, stokerv1.State_STATE_FAILED, stokerv1.State_STATE_CANCELLED,
+	}
+)
+
+// ParseStates reads a list of states' names or codes. "all" is the empty list.
+func ParseStates(text string) (states []State, err error) {
+	words := strings.Split(strings.ToUpper(text), ",")
+	if slices.Contains(words, "ALL") {
+		return nil, nil
+	}
+	for i, word := range words {
+		for state, code := range codes {
+			if word == string(state) || word == code {
+				states = append(states, state)
+			}
+		}
+		if len(states) == i {
+			return nil, fmt.Errorf("%q is not a job state: write, for example, PENDING, R or all", word)
+		}
+	}
+	return states, nil
+}
+
+func (s State) underlying() []stokerv1.State {
+	switch s {
+	case Pending:
+		return []stokerv1.State{stokerv1.State_STATE_WAITING}
+	case Completed:
+		return []stokerv1.State{stokerv1.State_STATE_SUCCEEDED}
+	case Cancelled, Failed, Timeout, OutOfMemory, NodeFail:
+		return []stokerv1.State{stokerv1.State_STATE_FAILED, stokerv1.State_STATE_CANCELLED}
+	}
+	return []stokerv1.State{stokerv1.State_STATE_RUNNING}
+}
+
+// State is the row's state.
+func (r Row) State() State {
+	switch r.task.State {
+	case stokerv1.State_STATE_WAITING:
+		return Pending
+	case stokerv1.State_STATE_RUNNING:
+		if r.Job.Cancelled {
+			return Completing
+		}
+		return Running
+	case stokerv1.State_STATE_SUCCEEDED:
+		return Completed
+	case stokerv1.State_STATE_CANCELLED:
+		return Cancelled
+	default:
+	}
+	switch r.task.Outcome.GetCause() {
+	case stokerv1.Cause_CAUSE_TIME_LIMIT:
+		return Timeout
+	case stokerv1.Cause_CAUSE_MEMORY_LIMIT:
+		return OutOfMemory
+	case stokerv1.Cause_CAUSE_LOST, stokerv1.Cause_CAUSE_NODE_FAULT:
+		return NodeFail
+	case stokerv1.Cause_CAUSE_DEPENDENCY:
+		return Cancelled
+	default:
+		return Failed
+	}
+}
+
+// exitCode is code:signal. Only success is 0:0, since some clients look at nothing else.
+func (r Row) exitCode() string {
+	const sigterm = 15
+	outcome := r.task.Outcome
+	code, signal := outcome.GetExitCode(), outcome.GetSignal()
+	if ended(r.task.State) && r.State() != Completed && code == 0 && signal == 0 {
+		signal = sigterm
+	}
+	return fmt.Sprintf("%d:%d", code, signal)
+}
+
+// waitReasons translates the API's reasons. Any other is a want of capacity.
+var waitReasons = map[string]string{
+	"paused": "JobHeldUser", "paused by a restore": "JobHeldAdmin", "dependency": "Dependency", "singleton": "Dependency",
+	"max-running": "JobArrayTaskLimit", "cap on CPUs": "AssocGrpCpuLimit", "no node suits": "BadConstraints", "no node in service": "ReqNodeNotAvail",
+	"capacity reserved": "Reservation", "pending reservation": "Reservation", "capacity earmarked": "Priority", "starting": "None", "": "None",
+}
+
+func (r Row) reason() string {
+	if r.State() == Pending {
+		if reason, known := waitReasons[r.Job.Reason]; known {
+			return reason
+		}
+		return "Resources"
+	}
+	switch cause := r.task.Outcome.GetCause(); {
+	case cause == stokerv1.Cause_CAUSE_DEPENDENCY:
+		return "DependencyNeverSatisfied"
+	case cause == stokerv1.Cause_CAUSE_LAUNCH_FAILED:
+		return "JobLaunchFailure"
+	case r.State() == Failed:
+		return "NonZeroExitCode"
+	case r.State() == Timeout:
+		return "TimeLimit"
+	case r.State() == OutOfMemory:
+		return "OutOfMemory"
+	case r.State() == NodeFail:
+		return "NodeDown"
+	}
+	return "None"
+}
