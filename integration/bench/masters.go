@@ -1,0 +1,169 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/stoker/stoker/integration/internal/cluster"
+	"github.com/stoker/stoker/rpc"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+const clients = 64
+
+// specOf is a job as the command line would send it, with an environment of the usual size.
+func specOf(tasks int) *stokerv1.JobSpec {
+	spec := &stokerv1.JobSpec{Command: []string{"/bin/true"}, Dir: "/", Output: "none"}
+	for i := range 40 {
+		spec.Env = append(spec.Env, fmt.Sprintf("VARIABLE_%d=%s", i, strings.Repeat("x", 40)))
+	}
+	if tasks > 1 {
+		spec.Array = []*stokerv1.IndexSpan{{First: 1, Last: uint32(tasks)}}
+	}
+	return spec
+}
+
+func submit(t cluster.T, client *rpc.Client, spec *stokerv1.JobSpec) uint64 {
+	return cluster.Must(client.Jobs.Submit(context.Background(), &stokerv1.SubmitRequest{Spec: spec}))(t).GetJob()
+}
+
+// inParallel shares count calls among some callers.
+func inParallel(callers, count int, call func(caller, i int)) {
+	var next atomic.Int64
+	var running sync.WaitGroup
+	for caller := range callers {
+		running.Go(func() {
+			for i := int(next.Add(1)); i <= count; i = int(next.Add(1)) {
+				call(caller, i)
+			}
+		})
+	}
+	running.Wait()
+}
+
+// machineBusy returns the time that all cores have spent not idle, in ticks, and all the time.
+func machineBusy(t cluster.T) (busy, all float64) {
+	var user, nice, system, idle, wait, irq, softIRQ float64
+	cluster.Must(fmt.Sscanf(string(cluster.Must(os.ReadFile("/proc/stat"))(t)), "cpu %f %f %f %f %f %f %f", &user, &nice, &system, &idle, &wait, &irq, &softIRQ))(t)
+	busy = user + nice + system + irq + softIRQ
+	return busy, busy + idle + wait
+}
+
+func singleSubmits(t cluster.T) []figure {
+	c := cluster.Start(t, cluster.Options{Masters: 3})
+	defer c.Close()
+	var connections []*rpc.Client
+	for range clients {
+		connections = append(connections, c.Dial(c.Token))
+	}
+	spec := specOf(1)
+	with := func(callers, count int) float64 {
+		return rate(count, func() { inParallel(callers, count, func(caller, _ int) { submit(t, connections[caller], spec) }) })
+	}
+	one := with(1, 1000)
+	busyBefore, allBefore := machineBusy(t)
+	many := with(clients, 15_000)
+	busy, all := machineBusy(t)
+	return []figure{
+		{work: "Single submits, 64 clients", value: many, unit: "jobs/s", beside: "one client", reference: one, target: atLeast(10)},
+		{work: "The machine's CPUs during that", value: 100 * (busy - busyBefore) / (all - allBefore), unit: "% busy"},
+	}
+}
+
+func mastersAlone(t cluster.T) []figure {
+	const tasks = 500_000
+	xargs := xargsRate(t, 10_000, "/bin/true")
+	c := cluster.Start(t, cluster.Options{Masters: 3})
+	defer c.Close()
+	defer startStandIns(c, 100, cpus, instantly)()
+	ours := rate(tasks, func() { c.Stoker("wait", fmt.Sprint(submit(t, c.Client, specOf(tasks)))) })
+	return []figure{{work: "The masters alone, with 100 stand-in workers", value: ours, unit: tasksPerSecond, beside: xargsPeer, reference: xargs, target: atLeast(20)}}
+}
+
+func hugeArray(t cluster.T) []figure {
+	const repeats = 21
+	c := cluster.Start(t, cluster.Options{Masters: 3})
+	defer c.Close()
+	single := typicalMilliseconds(repeats, func() { c.Submit("--", "true") })
+	before := heapKiB(t, c.Leader())
+	array := typicalMilliseconds(repeats, func() { c.Submit("--array", "1-1000000", "--", "true") })
+	return []figure{
+		{work: "`submit` of a 1,000,000-task array", value: array, unit: "ms", beside: "one task", reference: single, target: atMost(2)},
+		{work: "The leader's growth over 21 such arrays", value: max(heapKiB(t, c.Leader())-before, 0) / 1024, unit: "MiB", target: atMost(5)},
+	}
+}
+
+// deepQueue times the same arrays at the front of a short queue and of a long one.
+func deepQueue(t cluster.T) []figure {
+	const deep, tasks = 100_000, 100_000
+	with := func(waiting int) (dispatch, bytesPerJob float64) {
+		c := cluster.Start(t, cluster.Options{Masters: 3})
+		defer c.Close()
+		classes := []*rpc.Client{c.Client}
+		for rank, grid := range []string{"first", "second"} {
+			classes = append(classes, c.Dial(c.Stoker("grid", "add", grid, "--rank", fmt.Sprint(rank+1))))
+		}
+		front := submit(t, c.Client, specOf(tasks))
+		leader, env := c.Leader(), specOf(1).GetEnv()
+		before := heapKiB(t, leader)
+		inParallel(clients, waiting, func(_, i int) {
+			submit(t, classes[i%len(classes)], &stokerv1.JobSpec{
+				Command: []string{"/bin/true", fmt.Sprint(i)}, Dir: "/", Env: env, TimeLimit: durationpb.New(time.Duration(1+i%7) * time.Hour),
+				Resources: &stokerv1.Resources{Cpus: int64(1 + i%4), MemoryBytes: int64(i%5) << 30},
+			})
+		})
+		bytesPerJob = 1024 * (heapKiB(t, leader) - before) / float64(waiting)
+		var stop func()
+		dispatch = rate(tasks, func() {
+			stop = startStandIns(c, workers, cpus, instantly)
+			c.Stoker("wait", fmt.Sprint(front))
+		})
+		stop()
+		return dispatch, bytesPerJob
+	}
+	short, _ := with(100)
+	long, bytesPerJob := with(deep)
+	return []figure{
+		{work: "Dispatch to stand-in workers with 100,000 mixed jobs waiting", value: long, unit: tasksPerSecond, beside: "100 waiting", reference: short, target: atLeast(0.667)},
+		{work: "The leader's memory for each of those jobs", value: bytesPerJob, unit: "bytes", target: atMost(2048)},
+	}
+}
+
+func longHistory(t cluster.T) []figure {
+	const perJob = 100_000
+	c := cluster.Start(t, cluster.Options{Masters: 1})
+	defer c.Close()
+	master := c.Masters[0]
+	after := func(jobs int) (memory, list, show, restart float64) {
+		stop := startStandIns(c, 10, cpus, instantly)
+		var last string
+		for range jobs {
+			last = fmt.Sprint(submit(t, c.Client, specOf(perJob)))
+			c.Stoker("wait", last)
+		}
+		stop()
+		memory = procNumber(t, master, "status", "VmRSS") / 1024
+		list = typicalMilliseconds(11, func() { c.Stoker("jobs", "--all") })
+		show = typicalMilliseconds(11, func() { c.Stoker("show", last) })
+		restart = typicalMilliseconds(3, func() { master.Stop(); master.Start(); c.Status() })
+		return memory, list, show, restart
+	}
+	_, list, show, restart := after(1)
+	memory, longList, longShow, longRestart := after(9)
+	const work, beside = "After 1,000,000 tasks on stand-in workers, one master: ", "after 100,000"
+	return []figure{
+		{work: work + "its memory", value: memory, unit: "MiB", target: atMost(300)},
+		{work: "The same: `jobs --all`", value: longList, unit: "ms", beside: beside, reference: list, target: atMost(2)},
+		{work: "The same: `show`", value: longShow, unit: "ms", beside: beside, reference: show, target: atMost(2)},
+		{work: "The same: a restart", value: longRestart, unit: "ms", beside: beside, reference: restart, target: atMost(2)},
+	}
+}

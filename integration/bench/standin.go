@@ -1,0 +1,129 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/integration/internal/cluster"
+	"github.com/stoker/stoker/rpc"
+	"github.com/stoker/stoker/rpc/stokerv1"
+	"github.com/stoker/stoker/worker/tasktracker"
+)
+
+// standIn is a worker's own decisions on its own connection, with timers in place of processes.
+type standIn struct {
+	ctx    context.Context
+	began  time.Time
+	length func(ids.Task) time.Duration
+
+	mu      sync.Mutex
+	tracker *tasktracker.TaskTracker
+	timer   *time.Timer
+	beats   chan *stokerv1.Heartbeat
+	abandon context.CancelFunc
+}
+
+func instantly(ids.Task) time.Duration { return 0 }
+
+// startStandIns returns when all have registered, with a function that stops them.
+func startStandIns(c *cluster.Cluster, count int, cpus int64, length func(ids.Task) time.Duration) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	before := int(c.Status().GetNodes())
+	for i := range count {
+		name := fmt.Sprintf("stand-in-%d", before+i)
+		s := &standIn{ctx: ctx, began: time.Now(), length: length, beats: make(chan *stokerv1.Heartbeat, 1), abandon: func() {}}
+		s.tracker = tasktracker.New(0, tasktracker.Boot{
+			Profile: &stokerv1.NodeProfile{Name: name, Capacity: &stokerv1.Resources{Cpus: cpus, MemoryBytes: cpus << 32}}, Instance: name, Number: 1,
+		})
+		s.timer = time.AfterFunc(tasktracker.Never, func() { s.handle(func(time.Duration) {}) })
+		client := c.Dial(c.Token)
+		running.Go(func() {
+			defer client.Close()
+			for lastContact := time.Now(); ctx.Err() == nil; {
+				if s.exchange(client) {
+					lastContact = time.Now()
+				}
+				// As a worker does, and so thousands do not all come back at once.
+				pause := min(max(time.Since(lastContact)/10, 5*time.Millisecond), time.Second)
+				time.Sleep(pause/2 + rand.N(pause))
+			}
+		})
+	}
+	c.Await("the stand-in workers", func() bool { return int(c.Status().GetNodes()) == before+count })
+	return func() { cancel(); running.Wait() }
+}
+
+func (s *standIn) exchange(client *rpc.Client) (answered bool) {
+	ctx, abandon := context.WithCancel(s.ctx)
+	defer abandon()
+	wire, err := client.Workers.Exchange(ctx)
+	if err != nil {
+		return false
+	}
+	defer wire.CloseResponse()
+	go func() {
+		defer wire.CloseRequest()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case beat := <-s.beats:
+				if wire.Send(&stokerv1.ExchangeRequest{Heartbeat: beat}) != nil {
+					return
+				}
+			}
+		}
+	}()
+	s.handle(func(time.Duration) { s.abandon = abandon; s.tracker.Connected() })
+	defer s.handle(func(time.Duration) { s.tracker.Disconnected() })
+	for {
+		response, err := wire.Receive()
+		if err != nil {
+			abandon()
+			return answered
+		}
+		answered = true
+		s.handle(func(now time.Duration) { _ = s.tracker.Receive(now, response.GetOrders()) })
+	}
+}
+
+func (s *standIn) handle(event func(now time.Duration)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return
+	}
+	now := time.Since(s.began)
+	event(now)
+	success := tasktracker.Exit{Cause: stokerv1.Cause_CAUSE_EXITED}
+	for again := true; again; {
+		actions := s.tracker.Step(now)
+		again = false
+		for _, attempt := range actions.Launch {
+			if length := s.length(attempt.Task); length > 0 {
+				time.AfterFunc(length, func() { s.handle(func(now time.Duration) { s.tracker.Exited(now, attempt.Ticket, success) }) })
+			} else {
+				s.tracker.Exited(now, attempt.Ticket, success)
+				again = true
+			}
+		}
+		if actions.Reconnect {
+			s.abandon()
+		}
+		if actions.Heartbeat != nil {
+			select {
+			case <-s.beats: // the new one says all that this did
+			default:
+			}
+			s.beats <- actions.Heartbeat
+		}
+		s.timer.Reset(actions.Wake - now)
+	}
+}

@@ -1,0 +1,128 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/stoker/stoker/integration/internal/cluster"
+)
+
+const (
+	workers     = 4
+	cpus        = 4
+	slots       = workers * cpus
+	xargsPeer   = "`xargs -P16`"
+	runPatience = 20 * time.Minute
+)
+
+func xargsRate(t cluster.T, tasks int, command string) float64 {
+	sandbox := cluster.NewSandbox(t)
+	return rate(tasks, func() { sandbox.Shell(fmt.Sprintf("seq %d | xargs -P%d -I{} %s", tasks, slots, command)) })
+}
+
+// arrayRate times "stoker run" from its start to its exit.
+func arrayRate(t cluster.T, c *cluster.Cluster, tasks int, command string) float64 {
+	args := append([]string{"run", "--array", fmt.Sprint("1-", tasks), "--output", "none", "--"}, strings.Fields(command)...)
+	return rate(tasks, func() {
+		if result := c.Start(args...).WaitUpTo(runPatience); result.Code != 0 {
+			t.Fatalf("%v", result)
+		}
+	})
+}
+
+func freshRate(t cluster.T, options cluster.Options, tasks int, command string) float64 {
+	options.Workers, options.CPUs = workers, cpus
+	c := cluster.Start(t, options)
+	defer c.Close()
+	return arrayRate(t, c, tasks, command)
+}
+
+func shortTasks(t cluster.T) []figure {
+	const tasks = 20_000
+	one := freshRate(t, cluster.Options{Masters: 1}, tasks/2, "/bin/true")
+	xargs := xargsRate(t, tasks, "/bin/true")
+	three := freshRate(t, cluster.Options{Masters: 3}, tasks, "/bin/true")
+
+	c := cluster.Start(t, cluster.Options{Masters: 3, Workers: workers, CPUs: cpus})
+	defer c.Close()
+	logged := rate(tasks, func() {
+		job := c.Submit("--array", fmt.Sprint("1-", tasks), "--", "/bin/echo", "a line").String()
+		c.Stoker("wait", job)
+		if lines := strings.Count(c.Stoker("logs", job), "a line"); lines != tasks {
+			t.Fatalf("logs returned %d lines of %d", lines, tasks)
+		}
+	})
+	return []figure{
+		{"10,000 × `/bin/true`, one master", one, tasksPerSecond, xargsPeer, xargs, atLeast(0.6), "Stoker, one master", ""},
+		{"20,000 × `/bin/true`", three, tasksPerSecond, xargsPeer, xargs, atLeast(0.8), "Stoker, three masters", "xargs"},
+		{"20,000 × `/bin/echo`, and `logs` of them all", logged, tasksPerSecond, "the row above", three, atLeast(0.8), "", ""},
+	}
+}
+
+func sleepingTasks(t cluster.T) (figures []figure) {
+	for _, row := range []struct {
+		tasks   int
+		command string
+		target  float64
+	}{{1600, "sleep 0.1", 0.97}, {8000, "sleep 0.01", 0.85}} {
+		figures = append(figures, figure{
+			work: fmt.Sprintf("%s × `%s`", number(float64(row.tasks)), row.command), unit: tasksPerSecond, target: atLeast(row.target),
+			value:  freshRate(t, cluster.Options{Masters: 3}, row.tasks, row.command),
+			beside: xargsPeer, reference: xargsRate(t, row.tasks, row.command),
+		})
+	}
+	return figures
+}
+
+func periodicHeartbeats(t cluster.T) []figure {
+	with := func(share string) float64 {
+		set := []string{"heartbeat.early=false", "heartbeat.interval=500ms", "preschedule.share=" + share}
+		return freshRate(t, cluster.Options{Masters: 1, Set: set}, 4000, "sleep 0.05")
+	}
+	return []figure{{
+		work: "4,000 × `sleep 0.05`, one master, periodic 500 ms heartbeats", value: with("5%"), unit: tasksPerSecond,
+		beside: "`preschedule.share=0`", reference: with("0"), target: atLeast(6),
+	}}
+}
+
+// footprint is what a cluster costs when it has nothing to decide.
+func footprint(t cluster.T) []figure {
+	const running, window = 2000, 5 * time.Second
+	c := cluster.Start(t, cluster.Options{Masters: 3, Workers: 1, CPUs: running})
+	defer c.Close()
+	c.Stoker("run", "--", "true")
+	totals := func() (cpu time.Duration, written float64) {
+		for _, m := range c.Members() {
+			cpu, written = cpu+cpuTime(t, m), written+procNumber(t, m, "io", "write_bytes")
+		}
+		return cpu, written
+	}
+	time.Sleep(time.Second) // for the last writes
+	cpuBefore, writtenBefore := totals()
+	time.Sleep(window)
+	cpuAfter, writtenAfter := totals()
+
+	c.Submit("--array", fmt.Sprint("1-", running), "--", "sleep", "600")
+	c.Await("all the tasks' processes", func() bool { return len(c.Processes()) > running+len(c.Members()) })
+	return []figure{
+		{work: "Three masters and a worker, idle: CPU in all", value: 100 * (cpuAfter - cpuBefore).Seconds() / window.Seconds(), unit: "% of a core"},
+		{work: "The same: written in 5 s", value: writtenAfter - writtenBefore, unit: "bytes", target: atMost(0)},
+		{work: "A worker with 2,000 running tasks", value: procNumber(t, c.Workers[0], "status", "Threads"), unit: "threads"},
+	}
+}
+
+func simulateTrace(t cluster.T) []figure {
+	if *tracePath == "" {
+		t.Logf("simulate: skipped, since it needs -trace")
+		return nil
+	}
+	sandbox, trace := cluster.NewSandbox(t), cluster.Must(filepath.Abs(*tracePath))(t)
+	on := func(cpus string) float64 {
+		return timed(func() { sandbox.Stoker("simulate", trace, "--cpus", cpus) }).Seconds()
+	}
+	return []figure{{work: "`simulate` of the LCG log on 1,000 CPUs", value: on("1000"), unit: "s", beside: "30,000 CPUs", reference: on("30000"), target: atMost(2)}}
+}
