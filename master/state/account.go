@@ -80,13 +80,16 @@ func (s *State) Load(owner Owner) Load {
 func (s *State) Loads(class ids.Class) iter.Seq[*Load] { return under(s.loads, class, "") }
 
 func (s *State) editLoad(owner Owner) *Load {
-	key := pairOf(owner.Class, owner.Account().User)
-	load := s.loads.get(key)
+	key, load := pairOf(owner.Class, owner.Account().User), s.last.load
+	if load == nil || load.Account != owner.Account() {
+		load = s.loads.get(key)
+	}
 	if load == nil || load.generation != s.generation {
 		load = new(s.Load(owner))
 		load.generation = s.generation
 		s.loads.set(key, load)
 	}
+	s.last.load = load
 	return load
 }
 

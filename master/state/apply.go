@@ -89,7 +89,7 @@ func (s *State) apply(fact *statepb.Fact) {
 	case *statepb.Fact_NodeService:
 		s.setService(f.NodeService)
 	case *statepb.Fact_NodeRemoved:
-		s.nodes.delete(ids.Node(f.NodeRemoved))
+		s.removeNode(ids.Node(f.NodeRemoved))
 	case *statepb.Fact_OfferSaved:
 		s.saveOffer(f.OfferSaved)
 	case *statepb.Fact_ReservationSaved:

@@ -5,8 +5,6 @@ import (
 	"math"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/stoker/stoker/common/ranges"
 	"github.com/stoker/stoker/common/units"
 	"github.com/stoker/stoker/master/state/statepb"
@@ -15,9 +13,12 @@ import (
 
 func (s *State) endAttempt(m *statepb.AttemptEnded) {
 	job, p := s.unbook(m.GetTicket())
-	record := proto.CloneOf(m.GetRecord())
-	record.Index, record.Number, record.Node = uint32(p.Task.Index), p.Attempt, string(p.Node)
-	record.Prescheduled = record.GetPrescheduled() || p.Prescheduled
+	r := m.GetRecord()
+	record := &statepb.Record{
+		Index: uint32(p.Task.Index), Number: p.Attempt, Node: string(p.Node), Prescheduled: r.GetPrescheduled() || p.Prescheduled,
+		StartedAt: r.GetStartedAt(), Ran: r.GetRan(), Outcome: r.GetOutcome(), Then: r.GetThen(),
+		OutputBytes: r.GetOutputBytes(), CpuTime: r.GetCpuTime(), PeakMemoryBytes: r.GetPeakMemoryBytes(),
+	}
 	if p.Lease {
 		s.markStarted(job, p.Task, Time(record.GetStartedAt()))
 	}

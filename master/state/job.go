@@ -169,7 +169,12 @@ func (j *Job) State() stokerv1.State {
 }
 
 // Job returns nil for a job that is not in the history.
-func (s *State) Job(id ids.Job) *Job { return s.jobs.get(id) }
+func (s *State) Job(id ids.Job) *Job {
+	if job := s.last.job; job != nil && job.ID == id {
+		return job
+	}
+	return s.jobs.get(id)
+}
 
 // LastJob is the last id issued to a job or an offer.
 func (s *State) LastJob() ids.Job { return ids.Job(s.header.GetLastJob()) }

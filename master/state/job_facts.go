@@ -12,12 +12,13 @@ import (
 
 // editJob returns the job for changing in place.
 func (s *State) editJob(id ids.Job) *Job {
-	job := s.jobs.get(id)
+	job := s.Job(id)
 	if job.generation != s.generation {
 		job = new(*job)
 		job.generation, job.tail.records = s.generation, slices.Clip(job.tail.records)
 		s.jobs.set(id, job)
 	}
+	s.last.job = job
 	return job
 }
 
@@ -127,6 +128,7 @@ func (s *State) forgetJob(id ids.Job) {
 	job := s.Job(id)
 	s.fileJob(job, false)
 	s.jobs.delete(id)
+	s.last.job = nil
 	s.keys.delete(job.key)
 	s.unlucky.take(id, ranges.Every)
 	for number := range job.Records / chunkSize {

@@ -52,7 +52,12 @@ func (n *Node) Gone() bool {
 func (n *Node) Idle() resource.Set { return n.Capacity.Sub(n.Used).Sub(n.Held) }
 
 // Node returns nil for a name that is not registered.
-func (s *State) Node(name ids.Node) *Node { return s.nodes.get(name) }
+func (s *State) Node(name ids.Node) *Node {
+	if node := s.last.node; node != nil && node.Name == name {
+		return node
+	}
+	return s.nodes.get(name)
+}
 
 // Nodes walks in name order, from a name on.
 func (s *State) Nodes(from ids.Node) iter.Seq[*Node] { return s.nodes.from(from, nil) }
@@ -82,12 +87,13 @@ func (s *State) MostIdleCPUs() int64 { return s.idle.lastKey().major }
 
 // changeNode keeps the node's indexes right through a change.
 func (s *State) changeNode(name ids.Node, change func(*Node)) {
-	node := s.nodes.get(name)
+	node := s.Node(name)
 	if node.generation != s.generation {
 		node = new(*node)
 		node.generation, node.Shares = s.generation, slices.Clone(node.Shares)
 		s.nodes.set(name, node)
 	}
+	s.last.node = node
 	change(node)
 	node.Reserved = resource.Set{}
 	for _, share := range node.Shares {
@@ -134,4 +140,9 @@ func (s *State) setPresence(m *statepb.NodePresence) {
 
 func (s *State) setService(m *statepb.NodeService) {
 	s.changeNode(ids.Node(m.GetNode()), func(n *Node) { n.Drained, n.Reason, n.Faults = m.GetDrained(), m.GetReason(), 0 })
+}
+
+func (s *State) removeNode(name ids.Node) {
+	s.nodes.delete(name)
+	s.last.node = nil
 }

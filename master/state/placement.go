@@ -133,11 +133,20 @@ func (s *State) amend(ticket ids.Serial, change func(*Placement)) {
 
 func (s *State) place(m *statepb.Placed) {
 	job, node := s.editJob(ids.Job(m.GetJob())), s.Node(ids.Node(m.GetNode())).Name
+	queued := job.Queued
+	for rest := m.GetIndexes(); len(rest) > 0; {
+		run := 1
+		for run < len(rest) && rest[run] == rest[run-1]+1 {
+			run++
+		}
+		s.takeWaiting(job, statepb.Standing_STANDING_QUEUED, ranges.Span{First: ids.Index(rest[0]), Last: ids.Index(rest[run-1]), Step: 1})
+		rest = rest[run:]
+	}
+	if int(queued-job.Queued) != len(m.GetIndexes()) {
+		panic(fmt.Sprintf("some tasks of job %d are placed, but were not in the queue", job.ID))
+	}
 	for _, index := range m.GetIndexes() {
 		task := ids.Task{Job: job.ID, Index: ids.Index(index)}
-		if len(s.takeWaiting(job, statepb.Standing_STANDING_QUEUED, ranges.One(task.Index))) == 0 {
-			panic(fmt.Sprintf("task %v is not in the queue", task))
-		}
 		ticket := s.nextVersion(node)
 		p := Placement{Ticket: ticket, Version: ticket, Task: task, Attempt: s.Tried(task).Attempts + 1, Node: node, Since: s.now(), Lease: true}
 		if m.GetLease() {

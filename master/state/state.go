@@ -19,9 +19,16 @@ import (
 // State is the whole cluster at one point in the log. Any number of goroutines may read one that nobody changes.
 type State struct {
 	header *statepb.Header
-	// generation marks the jobs, nodes and loads that this fork has copied, and so may change in place.
+	// generation marks the jobs, nodes, loads and usage that this fork has copied, and so may change in place.
 	generation generation
 	changes    *Changes // nil except in a draft
+	// last is what was last fetched for changing. Facts come in runs about one job and one node, so it saves most searches.
+	last struct {
+		job   *Job
+		node  *Node
+		load  *Load
+		usage *Usage
+	}
 
 	jobs       table[ids.Job, *Job]
 	unfinished table[ids.Job, ids.Job]
@@ -58,7 +65,7 @@ type State struct {
 	userCaps table[ids.User, *stokerv1.User]
 	tokens   table[string, *statepb.Token] // by digest
 	loads    table[ownerKey, *Load]
-	usage    table[pair[int64, string], Usage]
+	usage    table[pair[int64, string], *Usage]
 	recent   table[ownerKey, *statepb.RecentRuns]
 
 	receipts     table[Key, *statepb.Receipt]
@@ -125,7 +132,7 @@ func New() *State {
 		userCaps:     orderedTable[ids.User, *stokerv1.User](),
 		tokens:       orderedTable[string, *statepb.Token](),
 		loads:        pairTable[ids.Class, ids.User, *Load](),
-		usage:        pairTable[int64, string, Usage](),
+		usage:        pairTable[int64, string, *Usage](),
 		recent:       pairTable[ids.Class, ids.User, *statepb.RecentRuns](),
 		receipts:     orderedTable[Key, *statepb.Receipt](),
 		receiptOrder: pairTable[Time, Key, Key](),

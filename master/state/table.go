@@ -34,6 +34,9 @@ func (t table[K, V]) delete(key K)       { t.tree.Delete(&row[K, V]{key: key}) }
 
 // get returns the zero value for a key that is absent.
 func (t table[K, V]) get(key K) (value V) {
+	if t.len() == 0 { // many tables mostly are, and a search allocates
+		return value
+	}
 	if found, ok := t.tree.Get(&row[K, V]{key: key}); ok {
 		value = found.(*row[K, V]).value
 	}
@@ -49,6 +52,9 @@ func (t table[K, V]) lastKey() (key K) {
 
 // deleteRange deletes from low up to, but not including, high.
 func (t table[K, V]) deleteRange(low, high K) {
+	if t.len() == 0 {
+		return
+	}
 	var doomed []any
 	end := &row[K, V]{key: high}
 	t.tree.Ascend(&row[K, V]{key: low}, func(r any) bool {

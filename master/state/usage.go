@@ -20,7 +20,8 @@ type Usage struct {
 	Succeeded, Failed, Cancelled, Started uint64
 	WaitSeconds, MaxWaitSeconds           float64
 
-	day int64
+	day        int64
+	generation generation
 }
 
 // Plus returns the totals of both.
@@ -47,14 +48,22 @@ func (u Usage) Message() *stokerv1.Usage {
 func dayOf(t Time) int64 { return int64(t) / int64(units.Day) }
 
 // Usage walks each owner's totals for each day that the period touches.
-func (s *State) Usage(from, to Time) iter.Seq[Usage] {
+func (s *State) Usage(from, to Time) iter.Seq[*Usage] {
 	return s.usage.from(pairOf(dayOf(from), ""), func(key pair[int64, string]) bool { return key.major <= dayOf(to) })
 }
 
 func (s *State) addUsage(owner Owner, at Time, more Usage) {
-	key := pairOf(dayOf(at), string(owner.Class)+" "+string(owner.User))
-	more.Owner, more.day = owner, key.major
-	s.usage.set(key, more.Plus(s.usage.get(key)))
+	total := s.last.usage
+	if total == nil || total.Owner != owner || total.day != dayOf(at) || total.generation != s.generation {
+		key := pairOf(dayOf(at), string(owner.Class)+" "+string(owner.User))
+		total = &Usage{Owner: owner, day: key.major, generation: s.generation}
+		if before := s.usage.get(key); before != nil {
+			*total = total.Plus(*before)
+		}
+		s.usage.set(key, total)
+		s.last.usage = total
+	}
+	*total = total.Plus(more)
 }
 
 func (s *State) chargeAttempt(job *Job, record *statepb.Record) {
