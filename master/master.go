@@ -41,6 +41,7 @@ var machine = consensus.Machine[*state.State]{
 
 // Run serves until ctx ends, and then hands the leadership over before it returns.
 func Run(ctx context.Context, settings config.Settings, log hclog.Logger) (err error) {
+	defer paceCollector()()
 	options, err := quorumOptions(&settings, log)
 	if err != nil {
 		return err

@@ -102,9 +102,10 @@ func hugeArray(t cluster.T) []figure {
 	}
 }
 
-// deepQueue times the same arrays at the front of a short queue and of a long one.
+// deepQueue times the same array at the front of a short queue and of a long one, and then the long one's own jobs.
 func deepQueue(t cluster.T) []figure {
 	const deep, tasks = 100_000, 100_000
+	var whileLong, whileShort float64
 	with := func(waiting int) (dispatch, bytesPerJob float64) {
 		c := cluster.Start(t, cluster.Options{Masters: 3})
 		defer c.Close()
@@ -127,13 +128,33 @@ func deepQueue(t cluster.T) []figure {
 			stop = startStandIns(c, workers, cpus, instantly)
 			c.Stoker("wait", fmt.Sprint(front))
 		})
-		stop()
+		defer stop()
+		if waiting == deep {
+			drainTo := func(left uint64) uint64 {
+				var waiting uint64
+				c.Await("the queue to shorten", func() bool {
+					waiting = 0
+					for _, class := range c.Status().GetClasses() {
+						waiting += class.GetWaitingTasks()
+					}
+					return waiting <= left
+				})
+				return waiting
+			}
+			rateFrom := func(from, to uint64) float64 {
+				from = drainTo(from)
+				took := timed(func() { to = drainTo(to) })
+				return float64(from-to) / took.Seconds()
+			}
+			whileLong, whileShort = rateFrom(deep, deep*8/10), rateFrom(deep*2/10, 100)
+		}
 		return dispatch, bytesPerJob
 	}
 	short, _ := with(100)
 	long, bytesPerJob := with(deep)
 	return []figure{
-		{work: "Dispatch to stand-in workers with 100,000 mixed jobs waiting", value: long, unit: tasksPerSecond, beside: "100 waiting", reference: short, target: atLeast(0.667)},
+		{work: "An array on stand-in workers, with 100,000 mixed jobs waiting behind it", value: long, unit: tasksPerSecond, beside: "100 waiting", reference: short, target: atLeast(0.667)},
+		{work: "The first fifth of those jobs", value: whileLong, unit: "jobs/s", beside: "the last fifth", reference: whileShort, target: atLeast(0.667)},
 		{work: "The leader's memory for each of those jobs", value: bytesPerJob, unit: "bytes", target: atMost(2048)},
 	}
 }

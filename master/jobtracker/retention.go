@@ -57,7 +57,7 @@ func (t *Turn) forgetOld() {
 		for _, offer := range takeWhile(d.EndedOffers(), func(o *statepb.Offer) bool { return offerDue(state.Time(o.GetDeadline())) }) {
 			m.Offers = append(m.Offers, offer.GetSubmission().GetId())
 		}
-		m.Receipts = uint32(len(takeWhile(d.Receipts(), func(r *statepb.Receipt) bool { return receiptDue(state.Time(r.GetAt())) })))
+		m.Receipts = uint32(len(takeWhile(d.Receipts(), func(r *state.Receipt) bool { return receiptDue(r.At) })))
 		forgotten, last := d.EventRange()
 		eventDue := due(max(history.Retention.Duration, receiptLife), int(last-forgotten), maxEvents)
 		m.Events = uint32(len(takeWhile(d.Events(0), func(e state.Event) bool { return eventDue(e.At) })))

@@ -79,7 +79,7 @@ func (s *State) apply(fact *statepb.Fact) {
 	case *statepb.Fact_SingletonCleared:
 		s.clearSingleton(ids.Job(f.SingletonCleared))
 	case *statepb.Fact_Receipt:
-		s.fileReceipt(f.Receipt, true)
+		s.addReceipt(f.Receipt)
 	case *statepb.Fact_NodeRegistered:
 		s.registerNode(f.NodeRegistered, s.nextSerial())
 	case *statepb.Fact_NodeProfiled:
@@ -126,7 +126,7 @@ func (s *State) forget(m *statepb.Forgotten) {
 		s.fileReservation(s.Reservation(ids.Reservation(id)), false)
 	}
 	for range m.GetReceipts() {
-		s.fileReceipt(first(s.Receipts()), false)
+		s.forgetOldestReceipt()
 	}
 	for range m.GetEvents() {
 		s.events.delete(first(s.events.values()).Sequence)

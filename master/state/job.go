@@ -2,13 +2,11 @@ package state
 
 import (
 	"iter"
-	"slices"
 	"strings"
 	"time"
 	"unique"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/stoker/stoker/common/ids"
@@ -23,7 +21,8 @@ import (
 type Submission struct {
 	ID    ids.Job
 	Owner Owner
-	// Spec lacks the environment, array and inputs. Its time limit, cap, nice and pause are as submitted: see Controls.
+	// Spec lacks the command, environment, array and inputs, so that like jobs can share it.
+	// Its time limit, cap, nice and pause are as submitted: see Controls.
 	Spec     *stokerv1.JobSpec
 	Need     resource.Set
 	Indexes  ranges.Set
@@ -35,6 +34,7 @@ type Submission struct {
 
 	key     Key
 	env     unique.Handle[string] // shared by all jobs with the same environment
+	command []string
 	inputs  []string
 	offsets []uint32 // with inputs: the position of each span's first index
 }
@@ -85,13 +85,15 @@ func newJob(m *statepb.Submission, env unique.Handle[string], now Time) *Job {
 	}
 	sub := &Submission{
 		ID: ids.Job(m.GetId()), Owner: OwnerOf(m), Need: resource.From(spec.GetResources()),
-		Spec:    specWithout(spec, "env", "array", "inputs"),
+		Spec: commonPart(spec), command: spec.GetCommand(),
 		Indexes: indexes, Total: uint32(indexes.Count()), Array: m.GetArray(), Estimate: time.Duration(m.GetEstimate()),
 		key: Key(m.GetKey()), env: env, inputs: spec.GetInputs(),
 	}
 	sub.Size = units.Bytes(proto.Size(sub.Spec) + len(env.Value()) + 12*len(indexes))
-	for _, input := range sub.inputs {
-		sub.Size += units.Bytes(len(input) + 16)
+	for _, texts := range [][]string{sub.command, sub.inputs} {
+		for _, text := range texts {
+			sub.Size += units.Bytes(len(text) + 16)
+		}
 	}
 	if len(sub.inputs) > 0 {
 		position := 0
@@ -106,15 +108,15 @@ func newJob(m *statepb.Submission, env unique.Handle[string], now Time) *Job {
 	return &Job{Submission: sub, Controls: controls, SubmittedAt: now, ReadyAt: now}
 }
 
-// specWithout makes a shallow copy, which costs nothing for the fields that it leaves out.
-func specWithout(spec *stokerv1.JobSpec, fields ...protoreflect.Name) *stokerv1.JobSpec {
-	rest := &stokerv1.JobSpec{}
-	for field, value := range spec.ProtoReflect().Range {
-		if !slices.Contains(fields, field.Name()) {
-			rest.ProtoReflect().Set(field, value)
-		}
+// commonPart makes a shallow copy of a spec, without the fields that a Submission keeps apart.
+func commonPart(s *stokerv1.JobSpec) *stokerv1.JobSpec {
+	return &stokerv1.JobSpec{
+		Name: s.Name, Script: s.Script, Dir: s.Dir, EnvPatterns: s.EnvPatterns, MaxRunning: s.MaxRunning, Resources: s.Resources,
+		TimeLimit: s.TimeLimit, Nice: s.Nice, Output: s.Output, Error: s.Error, AppendOutput: s.AppendOutput, Stdin: s.Stdin,
+		Retries: s.Retries, NoRequeue: s.NoRequeue, Datasets: s.Datasets, RequireLocal: s.RequireLocal, Labels: s.Labels,
+		Dependencies: s.Dependencies, AnyDependency: s.AnyDependency, Singleton: s.Singleton, Paused: s.Paused,
+		LimitWarning: s.LimitWarning, Warnings: s.Warnings, Annotations: s.Annotations, Umask: s.Umask,
 	}
-	return rest
 }
 
 func joinEnv(env []string) unique.Handle[string] { return unique.Make(strings.Join(env, "\x00")) }
@@ -134,9 +136,10 @@ func (s *Submission) Input(index ids.Index) (string, bool) {
 	return s.inputs[s.offsets[at]+uint32((index-span.First)/span.Step)], true
 }
 
-// CurrentSpec returns a shallow copy of Spec, with the controls as they are now.
+// CurrentSpec returns a shallow copy of Spec, with the command, and the controls as they are now.
 func (j *Job) CurrentSpec() *stokerv1.JobSpec {
-	spec := specWithout(j.Spec, "time_limit")
+	spec := commonPart(j.Spec)
+	spec.Command, spec.TimeLimit = j.command, nil
 	spec.MaxRunning, spec.Nice, spec.Paused = j.Controls.GetMaxRunning(), j.Controls.GetNice(), j.Controls.GetPaused()
 	if j.TimeLimit() > 0 {
 		spec.TimeLimit = durationpb.New(j.TimeLimit())

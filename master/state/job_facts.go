@@ -3,6 +3,8 @@ package state
 import (
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/stoker/stoker/common/ids"
 	"github.com/stoker/stoker/common/ranges"
 	"github.com/stoker/stoker/common/units"
@@ -45,11 +47,19 @@ func (s *State) submitJob(m *statepb.Submission) {
 // insertJob stores a job that has no tasks yet.
 func (s *State) insertJob(job *Job) {
 	job.generation, job.group = s.generation, groupOf(job)
+	s.shareWithGroup(job)
 	s.jobs.set(job.ID, job)
 	if job.key != "" {
 		s.keys.set(job.key, job.ID)
 	}
 	s.fileJob(job, true)
+}
+
+// shareWithGroup halves the memory of a queue of jobs that differ only in their commands.
+func (s *State) shareWithGroup(job *Job) {
+	if like := first(s.Group(job)); like != nil && proto.Equal(like.Spec, job.Spec) && proto.Equal(like.Controls, job.Controls) {
+		job.Owner, job.Spec, job.Controls = like.Owner, like.Spec, like.Controls
+	}
 }
 
 // fileJob enters a job among the unfinished or the finished, or takes it out.

@@ -111,7 +111,7 @@ func (l *snapshotLoader) load(item *statepb.Item) {
 	case *statepb.Item_Placement:
 		l.loadPlacement(i.Placement)
 	case *statepb.Item_Receipt:
-		l.fileReceipt(i.Receipt, true)
+		l.addReceipt(i.Receipt)
 	case *statepb.Item_Event:
 		e := i.Event.GetEvent()
 		l.events.set(e.GetSequence(), Event{

@@ -70,3 +70,31 @@ func TestAForkSharesNoTable(t *testing.T) {
 		}
 	}
 }
+
+// A field that commonPart left out would be dropped from every job without a word.
+func TestEveryFieldOfASpecIsKept(t *testing.T) {
+	spec := &stokerv1.JobSpec{}
+	fields := reflect.ValueOf(spec).Elem()
+	for i := range fields.NumField() {
+		switch field := fields.Field(i); {
+		case !field.CanSet():
+		case field.Kind() == reflect.Pointer:
+			field.Set(reflect.New(field.Type().Elem()))
+		case field.Kind() == reflect.Slice:
+			field.Set(reflect.MakeSlice(field.Type(), 1, 1))
+		case field.Kind() == reflect.Map:
+			field.Set(reflect.ValueOf(map[string]string{"a": "b"}))
+		case field.Kind() == reflect.String:
+			field.SetString("a")
+		case field.Kind() == reflect.Bool:
+			field.SetBool(true)
+		default:
+			field.SetUint(1)
+		}
+	}
+	kept := commonPart(spec)
+	kept.Command, kept.Env, kept.Array, kept.Inputs = spec.Command, spec.Env, spec.Array, spec.Inputs
+	if !reflect.DeepEqual(kept, spec) {
+		t.Errorf("kept %v of %v", kept, spec)
+	}
+}

@@ -28,8 +28,8 @@ func (s *State) WriteSnapshot(w io.Writer) error {
 	s.writeNodes(out)
 	s.writeJobs(out)
 	s.writeTasks(out)
-	for receipt := range s.Receipts() {
-		out.put(&statepb.Item{Item: &statepb.Item_Receipt{Receipt: receipt}})
+	for r := range s.Receipts() {
+		out.put(&statepb.Item{Item: &statepb.Item_Receipt{Receipt: &statepb.Receipt{Key: []byte(r.Key), Result: r.Result, At: int64(r.At)}}})
 	}
 	for e := range s.events.values() {
 		out.put(&statepb.Item{Item: &statepb.Item_Event{Event: &statepb.Event{Event: e.Message(), Class: string(e.Owner.Class), User: string(e.Owner.User)}}})
@@ -93,8 +93,8 @@ func (s *State) writeJobs(out *snapshotWriter) {
 			environments[j.env] = uint32(len(environments))
 			out.put(&statepb.Item{Item: &statepb.Item_Environment{Environment: []byte(j.env.Value())}})
 		}
-		spec := specWithout(j.Spec)
-		spec.Array, spec.Inputs = SpanMessages(j.Indexes), j.inputs
+		spec := commonPart(j.Spec)
+		spec.Command, spec.Array, spec.Inputs = j.command, SpanMessages(j.Indexes), j.inputs
 		m := &statepb.Job{
 			Submission: &statepb.Submission{
 				Id: uint64(j.ID), Class: string(j.Owner.Class), User: string(j.Owner.User), Spec: spec, Array: j.Array, Key: []byte(j.key), Estimate: int64(j.Estimate),

@@ -68,8 +68,8 @@ type State struct {
 	usage    table[pair[int64, string], *Usage]
 	recent   table[ownerKey, *statepb.RecentRuns]
 
-	receipts     table[Key, *statepb.Receipt]
-	receiptOrder table[pair[Time, Key], Key]
+	receipts     table[Key, *Receipt]
+	receiptOrder table[uint64, *Receipt]
 	events       table[uint64, Event]
 
 	totals Totals
@@ -134,8 +134,8 @@ func New() *State {
 		loads:        pairTable[ids.Class, ids.User, *Load](),
 		usage:        pairTable[int64, string, *Usage](),
 		recent:       pairTable[ids.Class, ids.User, *statepb.RecentRuns](),
-		receipts:     orderedTable[Key, *statepb.Receipt](),
-		receiptOrder: pairTable[Time, Key, Key](),
+		receipts:     orderedTable[Key, *Receipt](),
+		receiptOrder: orderedTable[uint64, *Receipt](),
 		events:       orderedTable[uint64, Event](),
 	}
 	return empty.Fork() // for a generation of its own

@@ -61,6 +61,9 @@ func (p *pass) guardOldest(class ids.Class) (settled bool) {
 
 // startWhatFits walks the queue in order, and skips what does not fit (Q6, Q7).
 func (p *pass) startWhatFits(class ids.Class) {
+	if p.MostIdleCPUs() == 0 {
+		return
+	}
 	settled, earmarked := p.guardOldest(class), false
 	for job := range p.Queue(class, p.ordering) {
 		if p.MostIdleCPUs() == 0 {
