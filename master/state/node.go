@@ -140,6 +140,7 @@ func (s *State) setPresence(m *statepb.NodePresence) {
 
 func (s *State) setService(m *statepb.NodeService) {
 	s.changeNode(ids.Node(m.GetNode()), func(n *Node) { n.Drained, n.Reason, n.Faults = m.GetDrained(), m.GetReason(), 0 })
+	s.stir()
 }
 
 func (s *State) removeNode(name ids.Node) {

@@ -33,6 +33,11 @@ func (v *view) guard(job *state.Job) {
 	}
 }
 
+// binding returns the earmarks of jobs that rank above this one.
+func (v *view) binding(marks []*earmark, job *state.Job) []*earmark {
+	return slices.DeleteFunc(slices.Clone(marks), func(mark *earmark) bool { return !v.outranks(mark.job, job) })
+}
+
 // earmarksAgainst yields the earmarks on a node that a task of the job, started now, would outlast.
 func (v *view) earmarksAgainst(job *state.Job, node *state.Node) iter.Seq[*earmark] {
 	return func(yield func(*earmark) bool) {

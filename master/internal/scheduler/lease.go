@@ -124,18 +124,25 @@ func (p *pass) promoteLeases(class ids.Class) {
 
 // recallForIdleNodes sends for as many leases as would fit elsewhere, and keeps that room from lower classes (P8).
 func (p *pass) recallForIdleNodes(class ids.Class) {
-	if p.LeaseCount() == 0 || p.MostIdleCPUs() == 0 {
-		return
+	for _, ticket := range p.claimForLeases(class) {
+		p.draft.Recall(ticket)
 	}
-	for _, job := range p.LeasedJobs() {
-		if job.Owner.Class != class || job.Blocked() || !p.fitsAnywhere(job) {
+}
+
+// claimForLeases sets aside the idle room that a class's leases could use, and returns those not yet on their way.
+func (v *view) claimForLeases(class ids.Class) (recalls []ids.Serial) {
+	if v.LeaseCount() == 0 || v.MostIdleCPUs() == 0 {
+		return nil
+	}
+	for _, job := range v.LeasedJobs() {
+		if job.Owner.Class != class || job.Blocked() || !v.fitsAnywhere(job) {
 			continue
 		}
 		var coming int
 		var live []ids.Serial
-		for lease := range p.LeasesOf(job.ID) {
+		for lease := range v.LeasesOf(job.ID) {
 			switch {
-			case p.Node(lease.Node).Presence == statepb.Presence_PRESENCE_SILENT: // it cannot answer
+			case v.Node(lease.Node).Presence == statepb.Presence_PRESENCE_SILENT: // it cannot answer
 			case Live(lease):
 				live = append(live, lease.Ticket)
 			case lease.Stop == statepb.Stop_STOP_UNSPECIFIED:
@@ -144,11 +151,10 @@ func (p *pass) recallForIdleNodes(class ids.Class) {
 		}
 		// The newest are the furthest from starting where they are.
 		slices.Sort(live)
-		room := p.claim(job, coming+len(live))
-		for _, ticket := range live[len(live)-max(room-coming, 0):] {
-			p.draft.Recall(ticket)
-		}
+		room := v.claim(job, coming+len(live))
+		recalls = append(recalls, live[len(live)-max(room-coming, 0):]...)
 	}
+	return recalls
 }
 
 func (v *view) fitsAnywhere(job *state.Job) bool {
@@ -159,12 +165,12 @@ func (v *view) fitsAnywhere(job *state.Job) bool {
 }
 
 // claim sets aside room for up to wanted tasks, for the rest of the pass, and returns how many.
-func (p *pass) claim(job *state.Job, wanted int) (room int) {
-	if p.claimed == nil {
-		p.claimed = map[ids.Node]resource.Set{}
+func (v *view) claim(job *state.Job, wanted int) (room int) {
+	if v.claimed == nil {
+		v.claimed = map[ids.Node]resource.Set{}
 	}
-	for node, tasks := range p.fits(job, wanted) {
-		p.claimed[node.Name] = p.claimed[node.Name].Add(job.Need.Times(int64(tasks)))
+	for node, tasks := range v.fits(job, wanted) {
+		v.claimed[node.Name] = v.claimed[node.Name].Add(job.Need.Times(int64(tasks)))
 		room += tasks
 	}
 	return room

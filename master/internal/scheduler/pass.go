@@ -92,6 +92,10 @@ func (p *pass) findHolds(job *state.Job) (holds []*statepb.Hold) {
 	if p.allowance(job) < wanted {
 		return nil
 	}
+	// A bid comes last in its class, after earmarks that it may outrank.
+	all := p.earmarks
+	defer func() { p.earmarks = all }()
+	p.earmarks = p.binding(all, job)
 	missing := wanted
 	for node, tasks := range p.fits(job, wanted) {
 		holds, missing = append(holds, &statepb.Hold{Node: string(node.Name), Tasks: uint32(tasks)}), missing-tasks

@@ -67,12 +67,16 @@ func NewSurvey(s *state.State, settings *config.Settings, now state.Time) *Surve
 
 // consider leaves in force only the earmarks that bind the job.
 func (s *Survey) consider(job *state.Job) {
-	s.earmarks = slices.DeleteFunc(slices.Clone(s.allEarmarks), func(mark *earmark) bool { return !s.outranks(mark.job, job) })
+	s.earmarks = s.binding(s.allEarmarks, job)
 }
 
 // Room returns how many tasks of a job that is not yet submitted could start now.
 func (s *Survey) Room(job *state.Job) (tasks int) {
 	s.consider(job)
+	defer func() { s.claimed = nil }()
+	for _, class := range s.classes[:slices.Index(s.classes, job.Owner.Class)+1] {
+		s.claimForLeases(class)
+	}
 	for _, room := range s.fits(job, s.allowance(job)) {
 		tasks += room
 	}
