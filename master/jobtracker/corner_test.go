@@ -70,3 +70,30 @@ func TestQ8AnEarmarkOutlastsAFreshJobThatStartsAhead(t *testing.T) {
 	c.submit(bob)
 	n.want("1_0 4_0")
 }
+
+func TestQ4AHoldStartsNothingOnANodeThatLostTheRequiredData(t *testing.T) {
+	c := newCluster(t)
+	n := c.addNode("a", 1, `datasets: "d"`)
+	offer := do(c, alice, (*turn).Offer, &stokerv1.OfferRequest{Spec: spec(`datasets: "d"`, "require_local: true")}).GetOffer()
+	n.beat.Profile.Datasets = nil
+	n.report()
+	do(c, alice, (*turn).Confirm, &stokerv1.ConfirmRequest{Offer: offer})
+	c.wantState(offer, "waiting")
+}
+
+func TestQ8AnEarmarkDoesNotHoldBackAnImmediateJobThatOutranksIt(t *testing.T) {
+	c := newCluster(t, "queue.guard=0s")
+	c.addNode("a", 4)
+	c.submit(alice)
+	c.submit(alice, "cpus: 4", "nice: 1")
+	equal(t, do(c, bob, (*turn).Submit, &stokerv1.SubmitRequest{Spec: spec(), Immediate: true}).GetBusy(), false)
+}
+
+func TestP8DrainingASilentNodeRecallsItsLeases(t *testing.T) {
+	c := newCluster(t, "preschedule.share=1", "preschedule.depth=1")
+	n := c.addNode("a", 1)
+	c.submit(alice, "tasks: 2")
+	c.turn(func(next *turn) { next.Disconnected("a") })
+	do(c, admin, (*turn).DrainNode, &stokerv1.DrainNodeRequest{Node: "a"})
+	n.want("1_1 (1_2)!")
+}

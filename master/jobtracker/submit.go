@@ -103,7 +103,8 @@ func (t *Turn) createJob(m *statepb.Submission, holds []*statepb.Hold) {
 	t.settleNewJob(id)
 	for _, hold := range holds {
 		node := t.draft.Node(ids.Node(hold.GetNode()))
-		if tasks := min(int(hold.GetTasks()), t.draft.Job(id).Startable()); tasks > 0 && node.Open() {
+		// The node may have left service, or lost a dataset, since the hold was given.
+		if tasks := min(int(hold.GetTasks()), t.draft.Job(id).Startable()); tasks > 0 && node.Open() && scheduler.Match(t.draft.Job(id), node) == scheduler.Suits {
 			t.draft.Place(id, scheduler.NextQueued(t.draft.State, id, tasks, nil), node.Name, false)
 		}
 	}
