@@ -24,7 +24,7 @@ func (c *clients) changeJob() {
 	}
 	switch kind := c.IntN(8); {
 	case job.Failed > 0 && c.chance(50):
-		c.programOf(job.Spec).spare++
+		c.programOf(job.CurrentSpec()).spare++
 		call(c, operator, (*jobtracker.Turn).Retry, &stokerv1.RetryRequest{Job: uint64(job.ID)})
 	case kind < 2:
 		c.cancel(selection)

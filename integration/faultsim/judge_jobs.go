@@ -21,7 +21,7 @@ func (j *judge) made(id ids.Job, spec *stokerv1.JobSpec) {
 
 func (j *judge) submitted(job *state.Job) {
 	if _, offered := j.confirmed[job.ID]; !offered {
-		j.made(job.ID, job.Spec)
+		j.made(job.ID, job.CurrentSpec())
 	}
 	record := &jobRecord{Submission: job.Submission, tasks: map[ids.Index]*taskRecord{}, shortest: tasktracker.Never}
 	record.noteLimit(job.TimeLimit())
@@ -38,7 +38,7 @@ func (j *judge) submitted(job *state.Job) {
 
 func (j *judge) acknowledged(id ids.Job, spec *stokerv1.JobSpec) {
 	record := j.jobs[id]
-	j.check(nothingLost, record != nil && slices.Equal(record.Spec.GetCommand(), spec.GetCommand()), "program %v was acknowledged as job %d", spec.GetCommand(), id)
+	j.check(nothingLost, record != nil && slices.Equal(record.Command, spec.GetCommand()), "program %v was acknowledged as job %d", spec.GetCommand(), id)
 }
 
 // answeredAtOnce takes a job's start or end on trust once the job has left the history.

@@ -24,6 +24,7 @@ type Submission struct {
 	// Spec lacks the command, environment, array and inputs, so that like jobs can share it.
 	// Its time limit, cap, nice and pause are as submitted: see Controls.
 	Spec     *stokerv1.JobSpec
+	Command  []string
 	Need     resource.Set
 	Indexes  ranges.Set
 	Total    uint32
@@ -34,7 +35,6 @@ type Submission struct {
 
 	key     Key
 	env     unique.Handle[string] // shared by all jobs with the same environment
-	command []string
 	inputs  []string
 	offsets []uint32 // with inputs: the position of each span's first index
 }
@@ -85,12 +85,12 @@ func newJob(m *statepb.Submission, env unique.Handle[string], now Time) *Job {
 	}
 	sub := &Submission{
 		ID: ids.Job(m.GetId()), Owner: OwnerOf(m), Need: resource.From(spec.GetResources()),
-		Spec: commonPart(spec), command: spec.GetCommand(),
+		Spec: commonPart(spec), Command: spec.GetCommand(),
 		Indexes: indexes, Total: uint32(indexes.Count()), Array: m.GetArray(), Estimate: time.Duration(m.GetEstimate()),
 		key: Key(m.GetKey()), env: env, inputs: spec.GetInputs(),
 	}
 	sub.Size = units.Bytes(proto.Size(sub.Spec) + len(env.Value()) + 12*len(indexes))
-	for _, texts := range [][]string{sub.command, sub.inputs} {
+	for _, texts := range [][]string{sub.Command, sub.inputs} {
 		for _, text := range texts {
 			sub.Size += units.Bytes(len(text) + 16)
 		}
@@ -139,7 +139,7 @@ func (s *Submission) Input(index ids.Index) (string, bool) {
 // CurrentSpec returns a shallow copy of Spec, with the command, and the controls as they are now.
 func (j *Job) CurrentSpec() *stokerv1.JobSpec {
 	spec := commonPart(j.Spec)
-	spec.Command, spec.TimeLimit = j.command, nil
+	spec.Command, spec.TimeLimit = j.Command, nil
 	spec.MaxRunning, spec.Nice, spec.Paused = j.Controls.GetMaxRunning(), j.Controls.GetNice(), j.Controls.GetPaused()
 	if j.TimeLimit() > 0 {
 		spec.TimeLimit = durationpb.New(j.TimeLimit())

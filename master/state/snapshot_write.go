@@ -94,7 +94,7 @@ func (s *State) writeJobs(out *snapshotWriter) {
 			out.put(&statepb.Item{Item: &statepb.Item_Environment{Environment: []byte(j.env.Value())}})
 		}
 		spec := commonPart(j.Spec)
-		spec.Command, spec.Array, spec.Inputs = j.command, SpanMessages(j.Indexes), j.inputs
+		spec.Command, spec.Array, spec.Inputs = j.Command, SpanMessages(j.Indexes), j.inputs
 		m := &statepb.Job{
 			Submission: &statepb.Submission{
 				Id: uint64(j.ID), Class: string(j.Owner.Class), User: string(j.Owner.User), Spec: spec, Array: j.Array, Key: []byte(j.key), Estimate: int64(j.Estimate),

@@ -7,14 +7,17 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/raft"
 )
 
-// A snapshot is due when the entries since the last weigh as much as it did, so that its cost stays in proportion to
-// the work, and no less than minSnapshotPeriod. Each entry weighs entryOverhead more than its data.
+// A snapshot is due each minSnapshotPeriod of entries, which bounds what a restart replays. Those of a large state
+// would take too much time, so they wait for snapshotRest times as long as the last one took, or until the entries weigh
+// as much as it did. Each entry weighs entryOverhead more than its data.
 const (
-	minSnapshotPeriod = 16 << 20
+	minSnapshotPeriod = 8 << 20
+	snapshotRest      = 10
 	entryOverhead     = 1 << 10
 )
 
@@ -36,6 +39,7 @@ type fsm[S State[S]] struct {
 	}
 	entries, weight uint64 // since the last snapshot
 	snapshotSize    uint64
+	restUntil       time.Time
 }
 
 func newFSM[S State[S]](machine Machine[S], identity *identity, halt func(error)) *fsm[S] {
@@ -122,7 +126,7 @@ func (f *fsm[S]) fail(err error) error {
 }
 
 func (f *fsm[S]) due() bool {
-	return f.replacement == nil && f.weight >= max(minSnapshotPeriod, f.snapshotSize)
+	return f.replacement == nil && f.weight >= minSnapshotPeriod && (f.weight >= f.snapshotSize || time.Now().After(f.restUntil))
 }
 
 func (f *fsm[S]) backlog() (entries uint64, snapshotDue bool) {
@@ -169,6 +173,7 @@ type snapshot[S State[S]] struct {
 // Persist leaves it to Raft to close or cancel the sink.
 func (s *snapshot[S]) Persist(sink raft.SnapshotSink) error {
 	var size byteCounter
+	began := time.Now()
 	if err := s.state.WriteSnapshot(io.MultiWriter(sink, &size)); err != nil {
 		return err
 	}
@@ -177,7 +182,7 @@ func (s *snapshot[S]) Persist(sink raft.SnapshotSink) error {
 	defer f.mu.Unlock()
 	f.entries -= min(s.entries, f.entries)
 	f.weight -= min(s.weight, f.weight)
-	f.snapshotSize = uint64(size)
+	f.snapshotSize, f.restUntil = uint64(size), time.Now().Add(snapshotRest*time.Since(began))
 	return nil
 }
 
