@@ -56,7 +56,7 @@ func (s *Settings) readFile(path string) error {
 	if err := toml.Unmarshal(text, &document); err != nil {
 		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ := syntax.Position()
-			return fmt.Errorf("%s:%d: %w (the file is TOML: text, sizes and durations go in quotes, as in hold = \"30s\")", path, line, err)
+			return fmt.Errorf("%s:%d: %w (%s)", path, line, err, syntaxHint(text, line))
 		}
 		return fmt.Errorf("%s: %w", path, err)
 	}
@@ -64,6 +64,13 @@ func (s *Settings) readFile(path string) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return s.resolvePaths(filepath.Dir(path))
+}
+
+func syntaxHint(text []byte, line int) string {
+	if lines := bytes.Split(text, []byte("\n")); line <= len(lines) && bytes.ContainsAny(lines[line-1], "\u00a0“”‘’") {
+		return "the line has a non-breaking space or a curly quote, as text copied from a page does: type it again"
+	}
+	return `the file is TOML: text, sizes and durations go in quotes, as in hold = "30s"`
 }
 
 // readText reads a small file as editors save it.

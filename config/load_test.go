@@ -111,6 +111,7 @@ func TestBadSettingsNameTheCause(t *testing.T) {
 		{file: "[worker]\nmem = 512", want: "worker.mem: \"512\" is not a size"},
 		{file: "\n[grid]\nhold = 30s", want: "stoker.toml:3:"},
 		{file: "[grid]\nhold = '1s'\nHold = '2s'", want: "the same setting"},
+		{file: "[grid]\nhold =\u00a0'1s'", want: "non-breaking space"},
 		{file: "\xff\xfem\x00", want: "save it as UTF-8"},
 		{override: "preschedule.share=5", want: "not a share"},
 		{override: "preschedule.share=nan", want: "not a share"},
