@@ -77,6 +77,7 @@ func TestMastersAreAddedRemovedAndReplacedWhileWorkRuns(t *testing.T) {
 		c.Stoker("masters", "add", m.Name, m.Address())
 	}
 	wantVoters(t, c, "master-1", "master-2", "master-3", "master-4")
+	wantFailureNaming(t, c.Run("masters", "remove", "mastr-1"), "no master is named")
 
 	// The worker and the submitter were told of this one alone, and must have learned of the others.
 	c.Env = append(c.Env, "STOKER_MASTERS="+c.Masters[1].Address()+","+c.Masters[2].Address())

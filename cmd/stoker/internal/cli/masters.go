@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/stoker/stoker/cmd/stoker/internal/display"
@@ -25,12 +28,22 @@ func mastersCommand() *cobra.Command {
 		Short:             "Take a master out of the quorum",
 		Example:           "  stoker masters remove master-2",
 		ValidArgsFunction: completeMasters,
-		RunE: online(one(parseText), func(s session, name string) error {
-			_, err := s.Quorum.RemoveMaster(s.ctx, &stokerv1.RemoveMasterRequest{Name: name})
-			return err
-		}),
+		RunE:              online(one(parseText), session.removeMaster),
 	})
 	return command
+}
+
+// removeMaster looks for the name first: the call succeeds for any that is not a member's, as its repeat must.
+func (s session) removeMaster(name string) error {
+	reply, err := s.Quorum.ListMasters(s.ctx, &stokerv1.ListMastersRequest{})
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(reply.Masters, func(m *stokerv1.Master) bool { return m.Name == name }) {
+		return fmt.Errorf("no master is named %q: `stoker masters` lists them", name)
+	}
+	_, err = s.Quorum.RemoveMaster(s.ctx, &stokerv1.RemoveMasterRequest{Name: name})
+	return err
 }
 
 func addMasterCommand() *cobra.Command {
