@@ -24,6 +24,12 @@ func (s Settings) Check() error {
 	}
 	c.require(slices.Contains([]string{"debug", "info", "warn", "error"}, strings.ToLower(s.LogLevel)),
 		"log_level", "%q is not a level: write debug, info, warn or error", s.LogLevel)
+	c.require(s.TLS.Certificate == "" || s.TLS.Authority != "" && s.TLS.Key != "", "tls.certificate", "it needs tls.authority and tls.key too")
+	c.atLeast("tls.lifetime", s.TLS.Lifetime.Duration, 5*time.Second)
+	c.count("limits.connections", int64(s.Limits.Connections), 1)
+	c.count("limits.connections_per_host", int64(s.Limits.ConnectionsPerHost), 1)
+	c.count("limits.open_calls", int64(s.Limits.OpenCalls), 1)
+	c.count("limits.submit_rate", int64(s.Limits.SubmitRate), 1)
 	c.master(s.Master)
 	c.worker(s.Worker)
 
@@ -49,6 +55,9 @@ func (c *checker) master(m Master) {
 		c.add("master.name", ids.CheckName("master", m.Name))
 	}
 	c.add("master.listen", address.Check(m.Listen))
+	if m.Advertise != "" {
+		c.add("master.advertise", address.Check(m.Advertise))
+	}
 	c.atLeast("master.election_timeout", m.ElectionTimeout.Duration, 20*time.Millisecond)
 	c.require(!m.Join || len(m.Peers) == 0, "master.join", "a master either joins a running quorum or forms one with master.peers: remove one of the two")
 	owners := map[string]string{}

@@ -2,6 +2,7 @@
 package config
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/stoker/stoker/common/ids"
@@ -12,8 +13,11 @@ import (
 type Settings struct {
 	Masters   []string `toml:"masters" comment:"The masters' addresses, as host:port. One that answers is enough to find the leader."`
 	TokenFile string   `toml:"token_file" comment:"The file that holds the credential. Only its owner may be able to read it."`
+	Socket    string   `toml:"socket" comment:"The Unix socket on which a member serves its machine's users, or which a client uses in place of masters."`
 	LogLevel  string   `toml:"log_level" comment:"One of debug, info, warn and error."`
 
+	TLS         TLS         `toml:"tls"`
+	Limits      Limits      `toml:"limits"`
 	Master      Master      `toml:"master"`
 	Worker      Worker      `toml:"worker"`
 	Output      Output      `toml:"output"`
@@ -27,16 +31,37 @@ type Settings struct {
 	History     History     `toml:"history"`
 }
 
+// TLS names the files of a cluster that has an authority. "stoker init" and "stoker join" write them.
+type TLS struct {
+	Authority    string         `toml:"authority" comment:"The certificate of the cluster's authority. Without it there is no TLS, and only loopback addresses are used."`
+	AuthorityKey string         `toml:"authority_key" comment:"The authority's key, which only masters have."`
+	Certificate  string         `toml:"certificate" comment:"This member's certificate. The member replaces the file when it renews it."`
+	Key          string         `toml:"key" comment:"This member's key. Only its owner may be able to read it."`
+	Lifetime     units.Duration `toml:"lifetime" comment:"Read by masters: how long a certificate holds. It is renewed after a third of that."`
+}
+
+// Limits bounds what callers may ask of a master.
+type Limits struct {
+	Connections        int `toml:"connections" comment:"The most connections to a master."`
+	ConnectionsPerHost int `toml:"connections_per_host" comment:"The most of them from one other host."`
+	OpenCalls          int `toml:"open_calls" comment:"The most calls and streams that one user or grid has open."`
+	SubmitRate         int `toml:"submit_rate" comment:"The most submissions, offers and reservations of one user or grid in a second. An array is one."`
+}
+
 // Master describes one master.
 type Master struct {
 	Name            string            `toml:"name" comment:"Unique among the masters. Default: the host's name."`
 	Listen          string            `toml:"listen" comment:"The one address for clients, workers and other masters."`
+	Advertise       string            `toml:"advertise" comment:"Where others reach this master. Default: its address in peers, or else listen."`
 	DataDir         string            `toml:"data_dir" comment:"The folder for the log and snapshots."`
 	Peers           map[string]string `toml:"peers" comment:"The names and addresses of a new quorum's masters, this one included. Read only while data_dir is empty. Default: this master alone."`
 	Join            bool              `toml:"join" comment:"Form no quorum, and wait to be added to a running one."`
 	ElectionTimeout units.Duration    `toml:"election_timeout" comment:"How long followers bear a leader's silence. A failover takes about twice this."`
 	MinFreeDisk     units.Bytes       `toml:"min_free_disk" comment:"With less free space than this, the master refuses new work."`
 }
+
+// Address returns where others reach this master.
+func (m Master) Address() string { return cmp.Or(m.Advertise, m.Peers[m.Name], m.Listen) }
 
 // Worker describes one worker, and how long masters wait for any.
 type Worker struct {
@@ -115,6 +140,8 @@ func Default() Settings {
 	of := func(d time.Duration) units.Duration { return units.Duration{Duration: d} }
 	return Settings{
 		LogLevel:    "info",
+		TLS:         TLS{Lifetime: of(90 * units.Day)},
+		Limits:      Limits{Connections: 60_000, ConnectionsPerHost: 2048, OpenCalls: 8192, SubmitRate: 100_000},
 		Master:      Master{Listen: "127.0.0.1:7420", ElectionTimeout: of(350 * time.Millisecond), MinFreeDisk: 128 * units.MiB},
 		Worker:      Worker{Cgroups: true, LostAfter: of(5 * time.Minute)},
 		Output:      Output{MaxSize: 64 * units.MiB, MaxTotal: 10 * units.GiB, Retention: of(7 * units.Day)},

@@ -4,8 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
+
+	"github.com/stoker/stoker/common/pki"
 )
 
 // ReadToken reads a credential from a file that only its owner can read or change.
@@ -38,16 +39,7 @@ func ReadToken(path string) (string, error) {
 
 // WriteToken replaces the file at path, in one step, with one of mode 0600 that holds token.
 func WriteToken(path, token string) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".token-*")
-	if err != nil {
-		return fmt.Errorf("cannot write the token: %w", err)
-	}
-	defer os.Remove(file.Name())
-	_, err = file.WriteString(token + "\n")
-	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
+	if err := pki.WriteFile(path, []byte(token+"\n"), 0o600); err != nil {
 		return fmt.Errorf("cannot write the token: %w", err)
 	}
 	return nil

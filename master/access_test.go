@@ -49,10 +49,12 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 	least := map[string]int{}
 	for role, names := range []string{
 		"Submit Cancel Retry Update Requeue SendSignal GetJob ListJobs ListTasks Explain WatchJob ReadOutput Offer Confirm Decline " +
-			"GetRoom WatchEvents ListGrids GetUsage GetStatus ListNodes ListMasters ServerReflectionInfo",
+			"GetRoom WatchEvents ListGrids GetUsage GetStatus ListNodes ListMasters FindLeader ServerReflectionInfo",
 		"Reserve Release ListReservations ListUsers AddToken RevokeToken ListTokens",
-		"AddGrid SetGrid RemoveGrid SetUser DrainNode ResumeNode RemoveNode ResumeRestoredJobs AddMaster RemoveMaster Backup Restore",
-		"Exchange DeliverOutput raft status",
+		"AddGrid SetGrid RemoveGrid SetUser DrainNode ResumeNode RemoveNode ResumeRestoredJobs AddMaster RemoveMaster Backup Restore " +
+			"Invite ListMembers RemoveMember",
+		"Exchange DeliverOutput Renew raft status",
+		"Join", // nobody, in a cluster without an authority
 	} {
 		for name := range strings.FieldsSeq(names) {
 			least[name] = role

@@ -2,15 +2,14 @@
 package master
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/user"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -46,10 +45,14 @@ func Run(ctx context.Context, settings config.Settings, log hclog.Logger) (err e
 	if err != nil {
 		return err
 	}
-	if options.Token, err = config.ReadToken(settings.TokenFile); err != nil {
+	own, err := readSecrets(&settings)
+	if err != nil {
 		return err
 	}
-	address, err := listenAddress(settings.Master.Listen)
+	if options.Token = own.token; own.credential != nil {
+		options.TLS = own.credential.Client()
+	}
+	address, err := listenAddress(settings.Master.Listen, own.credential != nil)
 	if err != nil {
 		return err
 	}
@@ -59,16 +62,24 @@ func Run(ctx context.Context, settings config.Settings, log hclog.Logger) (err e
 		return err
 	}
 	defer func() { err = errors.Join(err, node.Close()) }()
-	listener, err := net.ListenTCP("tcp", address)
+	listener, err := own.listen(address, settings.Limits)
 	if err != nil {
-		return fmt.Errorf("%w: stop what uses the port, or change master.listen", err)
+		return err
 	}
 	seat := leader.NewSeat(node, &settings, log)
-	server := api.NewServer(api.Options{Settings: &settings, Node: node, Seat: seat, Token: options.Token, Account: account(), Log: log})
+	server := api.NewServer(api.Options{Settings: &settings, Node: node, Seat: seat, Authority: own.authority, Token: own.token, Account: account(), Log: log})
 	log.Info("serving", "name", options.Name, "address", options.Address, "version", version.String())
 
+	var background sync.WaitGroup
+	defer background.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	if own.credential != nil {
+		background.Go(func() { own.keepFresh(ctx, options.Address, settings.TLS.Lifetime.Duration, log) })
+		if settings.Master.Join && len(settings.Masters) > 0 && !node.Votes() {
+			background.Go(func() { askToBeAdded(ctx, settings.Masters, options) })
+		}
+	}
 	served := make(chan error, 1)
 	go func() {
 		served <- server.Serve(listener)
@@ -117,7 +128,7 @@ func quorumOptions(settings *config.Settings, log hclog.Logger) (options consens
 		return options, errors.New("master.data_dir is not set: name a folder for this master's log")
 	}
 	options = consensus.Options{
-		Name: own.Name, Address: cmp.Or(own.Peers[own.Name], own.Listen), Dir: own.DataDir,
+		Name: own.Name, Address: own.Address(), Dir: own.DataDir,
 		Peers: own.Peers, ElectionTimeout: own.ElectionTimeout.Duration, Log: log,
 	}
 	if len(own.Peers) == 0 && !own.Join {
@@ -127,19 +138,6 @@ func quorumOptions(settings *config.Settings, log hclog.Logger) (options consens
 		return options, fmt.Errorf("master.peers lacks this master, %q: add it, or correct master.name", own.Name)
 	}
 	return options, nil
-}
-
-func listenAddress(text string) (*net.TCPAddr, error) {
-	address, err := net.ResolveTCPAddr("tcp", text)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("master.listen: %w", err)
-	case address.Port == 0:
-		return nil, errors.New("master.listen: others could not know the port that 0 stands for: name one, such as 7420")
-	case !address.IP.IsLoopback():
-		return nil, fmt.Errorf("master.listen: %s is not a loopback address, and tokens would cross the network in the clear: use 127.0.0.1:%d", text, address.Port)
-	}
-	return address, nil
 }
 
 // account names the Unix account that runs this process.

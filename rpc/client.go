@@ -2,7 +2,9 @@
 package rpc
 
 import (
+	"crypto/tls"
 	"errors"
+	"fmt"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/stoker/stoker/common/address"
+	"github.com/stoker/stoker/common/pki"
 	"github.com/stoker/stoker/rpc/stokerv1/stokerv1connect"
 )
 
@@ -21,16 +24,27 @@ const (
 	LeaderHeader = "Stoker-Leader"
 	// MastersHeader holds all the masters' addresses, separated by commas.
 	MastersHeader = "Stoker-Masters"
+	// UserHeader names the account for which a member passes a request on. It counts only with the member's certificate.
+	UserHeader = "Stoker-User"
+	// AdministratorHeader is "true" beside UserHeader if that account is an administrator. Only a master is believed.
+	AdministratorHeader = "Stoker-Administrator"
 )
 
 // ErrNoMaster is in the chain of an error when no leader answered within Options.ConnectTimeout.
 // A call that changes state may still have had its effect.
 var ErrNoMaster = errors.New("no master answered")
 
+// ErrNeedsTLS is in the chain of the error of New for a master on another machine and no Options.TLS.
+var ErrNeedsTLS = errors.New("not a loopback address, so it takes the certificate of the cluster's authority")
+
 // Options says how to reach a cluster.
 type Options struct {
 	// Masters holds addresses as host:port. One that answers is enough to find the others.
 	Masters []string
+	// TLS verifies the masters: see Trust. Without it, only loopback addresses are dialled.
+	TLS *tls.Config
+	// Socket is the path of a member's Unix socket, in place of Masters and TLS. It knows the caller without a Token.
+	Socket string
 	// Token is the credential.
 	Token string
 	// ConnectTimeout is how long a call looks for the leader. Zero: until its context ends.
@@ -49,6 +63,7 @@ type Client struct {
 	Accounts     stokerv1connect.AccountServiceClient
 	Cluster      stokerv1connect.ClusterServiceClient
 	Quorum       stokerv1connect.QuorumServiceClient
+	Members      stokerv1connect.MemberServiceClient
 	Workers      stokerv1connect.WorkerServiceClient
 
 	connectTimeout time.Duration
@@ -59,19 +74,16 @@ type Client struct {
 
 // New makes a Client. It connects at the first call.
 func New(options Options) (*Client, error) {
-	if len(options.Masters) == 0 {
-		return nil, errors.New("no masters are configured: give the address of at least one")
-	}
-	for _, master := range options.Masters {
-		if err := address.Check(master); err != nil {
-			return nil, err
-		}
+	if options.Socket != "" {
+		options.Masters, options.TLS = []string{options.Socket}, nil
+	} else if err := checkMasters(options); err != nil {
+		return nil, err
 	}
 	if err := checkToken(options.Token); err != nil {
 		return nil, err
 	}
 	c := &Client{connectTimeout: options.ConnectTimeout, masters: newDirectory(options.Masters)}
-	c.transport = newTransport(options.Token, c.masters)
+	c.transport = newTransport(options, c.masters)
 
 	const base = "http://master" // the transport puts in each try's address
 	shared := connect.WithClientOptions(
@@ -85,8 +97,33 @@ func New(options Options) (*Client, error) {
 	c.Accounts = stokerv1connect.NewAccountServiceClient(via, base, shared)
 	c.Cluster = stokerv1connect.NewClusterServiceClient(via, base, shared)
 	c.Quorum = stokerv1connect.NewQuorumServiceClient(via, base, shared)
+	c.Members = stokerv1connect.NewMemberServiceClient(via, base, shared)
 	c.Workers = stokerv1connect.NewWorkerServiceClient(via, base, shared)
 	return c, nil
+}
+
+func checkMasters(options Options) error {
+	if len(options.Masters) == 0 {
+		return errors.New("no masters are configured: give the address of at least one")
+	}
+	for _, master := range options.Masters {
+		if err := address.Check(master); err != nil {
+			return err
+		}
+		if options.TLS == nil && !address.IsLoopback(master) {
+			return fmt.Errorf("%s is %w", master, ErrNeedsTLS)
+		}
+	}
+	return nil
+}
+
+// Trust returns the Options.TLS for the cluster whose authority's certificate is in a PEM file.
+func Trust(authorityFile string) (*tls.Config, error) {
+	authority, err := pki.ReadCertificate(authorityFile)
+	if err != nil {
+		return nil, err
+	}
+	return pki.Trust(authority), nil
 }
 
 // Close releases the connections. End open calls first, through their contexts.

@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/pki"
 	"github.com/stoker/stoker/common/resource"
 	"github.com/stoker/stoker/common/version"
 	"github.com/stoker/stoker/config"
@@ -91,6 +92,17 @@ func Run(ctx context.Context, settings config.Settings, log hclog.Logger) error 
 }
 
 func dial(settings config.Settings) (*rpc.Client, error) {
+	credential, err := settings.TLS.Credential()
+	if err != nil {
+		return nil, err
+	}
+	if credential != nil {
+		host, _ := os.Hostname()
+		if err := credential.Expect(pki.Worker, cmp.Or(string(settings.Worker.Name), host)); err != nil {
+			return nil, err
+		}
+		return rpc.New(rpc.Options{Masters: settings.Masters, TLS: credential.Client()})
+	}
 	if settings.TokenFile == "" {
 		return nil, errors.New("token_file is not set: name the file that holds the worker's credential")
 	}

@@ -2,10 +2,13 @@
 package address
 
 import (
+	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // Check vets the form host:port.
@@ -16,6 +19,21 @@ func Check(address string) error {
 	}
 	if err != nil || strings.ContainsAny(address, "/@,?# \t\r\n") {
 		return fmt.Errorf("%.80q is not an address: write host:port, such as 127.0.0.1:7420", address)
+	}
+	return nil
+}
+
+// IsLoopback goes by the text alone, and looks up no name.
+func IsLoopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address) // no host is not loopback
+	ip, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
+}
+
+// OnlyLoopback is the Control of a net.Dialer whose connections have no TLS.
+func OnlyLoopback(_, address string, _ syscall.RawConn) error {
+	if !IsLoopback(address) {
+		return errors.New("not a loopback address, so the token would cross the network in the clear")
 	}
 	return nil
 }

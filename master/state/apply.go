@@ -104,6 +104,8 @@ func (s *State) apply(fact *statepb.Fact) {
 		s.saveToken(f.TokenSaved)
 	case *statepb.Fact_TokenRemoved:
 		s.removeToken(f.TokenRemoved)
+	case *statepb.Fact_MemberSaved:
+		s.saveMember(f.MemberSaved)
 	case *statepb.Fact_Forgotten:
 		s.forget(f.Forgotten)
 	case *statepb.Fact_ClusterNamed:

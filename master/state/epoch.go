@@ -26,6 +26,10 @@ func (s *State) NewEpoch(live *State, now Time) *State {
 	// No old cursor may pass for one of the new epoch.
 	h.LastEvent = max(h.GetLastEvent()+seconds*serialsPerSecond, l.GetLastEvent()+1)
 	next.events = orderedTable[uint64, Event]()
+	// Who is a member does not go back in time: a machine that was removed since stays locked out.
+	for member := range live.Members() {
+		next.saveMember(member)
+	}
 
 	known := slices.Concat([]string{h.GetClusterId()}, h.GetFormerIds(), l.GetFormerIds())
 	h.ClusterId = cmp.Or(l.GetClusterId(), h.GetClusterId())

@@ -82,6 +82,8 @@ func (l *snapshotLoader) load(item *statepb.Item) {
 		l.saveUser(i.User)
 	case *statepb.Item_Token:
 		l.saveToken(i.Token)
+	case *statepb.Item_Member:
+		l.saveMember(i.Member)
 	case *statepb.Item_Usage:
 		l.loadUsage(i.Usage)
 	case *statepb.Item_RecentRuns:

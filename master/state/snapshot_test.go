@@ -13,7 +13,7 @@ import (
 	"github.com/stoker/stoker/rpc/stokerv1"
 )
 
-func sampleSnapshot(t *testing.T) []byte {
+func sampleSnapshot(t testing.TB) []byte {
 	draft := NewDraft(New(), 1)
 	draft.NameCluster("sample")
 	draft.Submit(&statepb.Submission{Id: 1, Class: "local", User: "alice", Spec: &stokerv1.JobSpec{

@@ -62,6 +62,9 @@ func (s *State) writeAccounts(out *snapshotWriter) {
 	for token := range s.tokens.values() {
 		out.put(&statepb.Item{Item: &statepb.Item_Token{Token: token}})
 	}
+	for member := range s.Members() {
+		out.put(&statepb.Item{Item: &statepb.Item_Member{Member: member}})
+	}
 	for usage := range s.usage.values() {
 		out.put(&statepb.Item{Item: &statepb.Item_Usage{Usage: &statepb.DayUsage{Day: usage.day, Usage: usage.Message()}}})
 	}

@@ -63,7 +63,8 @@ type State struct {
 
 	grids    []*statepb.Grid // by rank; replaced, never changed
 	userCaps table[ids.User, *stokerv1.User]
-	tokens   table[string, *statepb.Token] // by digest
+	tokens   table[string, *statepb.Token]   // by digest
+	roster   table[string, *stokerv1.Member] // by role and name
 	loads    table[ownerKey, *Load]
 	usage    table[pair[int64, string], *Usage]
 	recent   table[ownerKey, *statepb.RecentRuns]
@@ -131,6 +132,7 @@ func New() *State {
 		lapsed:       pairTable[Time, ids.Reservation, ids.Reservation](),
 		userCaps:     orderedTable[ids.User, *stokerv1.User](),
 		tokens:       orderedTable[string, *statepb.Token](),
+		roster:       orderedTable[string, *stokerv1.Member](),
 		loads:        pairTable[ids.Class, ids.User, *Load](),
 		usage:        pairTable[int64, string, *Usage](),
 		recent:       pairTable[ids.Class, ids.User, *statepb.RecentRuns](),
@@ -153,7 +155,7 @@ func (s *State) Fork() *State {
 		&f.jobs, &f.unfinished, &f.finished, &f.namesakes, &f.keys, &f.edges, &f.queued, &f.gated, &f.unlucky, &f.tried,
 		&f.chunks, &f.members, &f.byAge, &f.byLength, &f.nodes, &f.idle, &f.placements, &f.onNode, &f.running, &f.leases,
 		&f.offers, &f.openOffers, &f.endedOffers, &f.reservations, &f.pending, &f.valid, &f.lapsed, &f.userCaps,
-		&f.tokens, &f.loads, &f.usage, &f.recent, &f.receipts, &f.receiptOrder, &f.events,
+		&f.tokens, &f.roster, &f.loads, &f.usage, &f.recent, &f.receipts, &f.receiptOrder, &f.events,
 	} {
 		t.fork()
 	}

@@ -238,6 +238,78 @@ func (x *ListMastersResponse) GetMasters() []*Master {
 	return nil
 }
 
+type FindLeaderRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindLeaderRequest) Reset() {
+	*x = FindLeaderRequest{}
+	mi := &file_stoker_v1_quorum_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindLeaderRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindLeaderRequest) ProtoMessage() {}
+
+func (x *FindLeaderRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_v1_quorum_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindLeaderRequest.ProtoReflect.Descriptor instead.
+func (*FindLeaderRequest) Descriptor() ([]byte, []int) {
+	return file_stoker_v1_quorum_proto_rawDescGZIP(), []int{3}
+}
+
+type FindLeaderResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindLeaderResponse) Reset() {
+	*x = FindLeaderResponse{}
+	mi := &file_stoker_v1_quorum_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindLeaderResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindLeaderResponse) ProtoMessage() {}
+
+func (x *FindLeaderResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_v1_quorum_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindLeaderResponse.ProtoReflect.Descriptor instead.
+func (*FindLeaderResponse) Descriptor() ([]byte, []int) {
+	return file_stoker_v1_quorum_proto_rawDescGZIP(), []int{4}
+}
+
 type AddMasterRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name" json:"name,omitempty"`
@@ -248,7 +320,7 @@ type AddMasterRequest struct {
 
 func (x *AddMasterRequest) Reset() {
 	*x = AddMasterRequest{}
-	mi := &file_stoker_v1_quorum_proto_msgTypes[3]
+	mi := &file_stoker_v1_quorum_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -260,7 +332,7 @@ func (x *AddMasterRequest) String() string {
 func (*AddMasterRequest) ProtoMessage() {}
 
 func (x *AddMasterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_quorum_proto_msgTypes[3]
+	mi := &file_stoker_v1_quorum_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -273,7 +345,7 @@ func (x *AddMasterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddMasterRequest.ProtoReflect.Descriptor instead.
 func (*AddMasterRequest) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_quorum_proto_rawDescGZIP(), []int{3}
+	return file_stoker_v1_quorum_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *AddMasterRequest) GetName() string {
@@ -298,7 +370,7 @@ type AddMasterResponse struct {
 
 func (x *AddMasterResponse) Reset() {
 	*x = AddMasterResponse{}
-	mi := &file_stoker_v1_quorum_proto_msgTypes[4]
+	mi := &file_stoker_v1_quorum_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -310,7 +382,7 @@ func (x *AddMasterResponse) String() string {
 func (*AddMasterResponse) ProtoMessage() {}
 
 func (x *AddMasterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_quorum_proto_msgTypes[4]
+	mi := &file_stoker_v1_quorum_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -323,7 +395,7 @@ func (x *AddMasterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddMasterResponse.ProtoReflect.Descriptor instead.
 func (*AddMasterResponse) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_quorum_proto_rawDescGZIP(), []int{4}
+	return file_stoker_v1_quorum_proto_rawDescGZIP(), []int{6}
 }
 
 type RemoveMasterRequest struct {
@@ -335,7 +407,7 @@ type RemoveMasterRequest struct {
 
 func (x *RemoveMasterRequest) Reset() {
 	*x = RemoveMasterRequest{}
-	mi := &file_stoker_v1_quorum_proto_msgTypes[5]
+	mi := &file_stoker_v1_quorum_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -347,7 +419,7 @@ func (x *RemoveMasterRequest) String() string {
 func (*RemoveMasterRequest) ProtoMessage() {}
 
 func (x *RemoveMasterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_quorum_proto_msgTypes[5]
+	mi := &file_stoker_v1_quorum_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -360,7 +432,7 @@ func (x *RemoveMasterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMasterRequest.ProtoReflect.Descriptor instead.
 func (*RemoveMasterRequest) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_quorum_proto_rawDescGZIP(), []int{5}
+	return file_stoker_v1_quorum_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RemoveMasterRequest) GetName() string {
@@ -378,7 +450,7 @@ type RemoveMasterResponse struct {
 
 func (x *RemoveMasterResponse) Reset() {
 	*x = RemoveMasterResponse{}
-	mi := &file_stoker_v1_quorum_proto_msgTypes[6]
+	mi := &file_stoker_v1_quorum_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -390,7 +462,7 @@ func (x *RemoveMasterResponse) String() string {
 func (*RemoveMasterResponse) ProtoMessage() {}
 
 func (x *RemoveMasterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_quorum_proto_msgTypes[6]
+	mi := &file_stoker_v1_quorum_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -403,7 +475,7 @@ func (x *RemoveMasterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMasterResponse.ProtoReflect.Descriptor instead.
 func (*RemoveMasterResponse) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_quorum_proto_rawDescGZIP(), []int{6}
+	return file_stoker_v1_quorum_proto_rawDescGZIP(), []int{8}
 }
 
 type BackupRequest struct {
@@ -414,7 +486,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_stoker_v1_quorum_proto_msgTypes[7]
+	mi := &file_stoker_v1_quorum_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -426,7 +498,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_quorum_proto_msgTypes[7]
+	mi := &file_stoker_v1_quorum_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -439,7 +511,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_quorum_proto_rawDescGZIP(), []int{7}
+	return file_stoker_v1_quorum_proto_rawDescGZIP(), []int{9}
 }
 
 type BackupResponse struct {
@@ -451,7 +523,7 @@ type BackupResponse struct {
 
 func (x *BackupResponse) Reset() {
 	*x = BackupResponse{}
-	mi := &file_stoker_v1_quorum_proto_msgTypes[8]
+	mi := &file_stoker_v1_quorum_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -463,7 +535,7 @@ func (x *BackupResponse) String() string {
 func (*BackupResponse) ProtoMessage() {}
 
 func (x *BackupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_quorum_proto_msgTypes[8]
+	mi := &file_stoker_v1_quorum_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -476,7 +548,7 @@ func (x *BackupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
 func (*BackupResponse) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_quorum_proto_rawDescGZIP(), []int{8}
+	return file_stoker_v1_quorum_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *BackupResponse) GetData() []byte {
@@ -495,7 +567,7 @@ type RestoreRequest struct {
 
 func (x *RestoreRequest) Reset() {
 	*x = RestoreRequest{}
-	mi := &file_stoker_v1_quorum_proto_msgTypes[9]
+	mi := &file_stoker_v1_quorum_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -507,7 +579,7 @@ func (x *RestoreRequest) String() string {
 func (*RestoreRequest) ProtoMessage() {}
 
 func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_quorum_proto_msgTypes[9]
+	mi := &file_stoker_v1_quorum_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -520,7 +592,7 @@ func (x *RestoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRequest.ProtoReflect.Descriptor instead.
 func (*RestoreRequest) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_quorum_proto_rawDescGZIP(), []int{9}
+	return file_stoker_v1_quorum_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RestoreRequest) GetData() []byte {
@@ -539,7 +611,7 @@ type RestoreResponse struct {
 
 func (x *RestoreResponse) Reset() {
 	*x = RestoreResponse{}
-	mi := &file_stoker_v1_quorum_proto_msgTypes[10]
+	mi := &file_stoker_v1_quorum_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -551,7 +623,7 @@ func (x *RestoreResponse) String() string {
 func (*RestoreResponse) ProtoMessage() {}
 
 func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_quorum_proto_msgTypes[10]
+	mi := &file_stoker_v1_quorum_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -564,7 +636,7 @@ func (x *RestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreResponse.ProtoReflect.Descriptor instead.
 func (*RestoreResponse) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_quorum_proto_rawDescGZIP(), []int{10}
+	return file_stoker_v1_quorum_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RestoreResponse) GetPausedJobs() uint32 {
@@ -588,7 +660,9 @@ const file_stoker_v1_quorum_proto_rawDesc = "" +
 	"\aversion\x18\x06 \x01(\tR\aversion\"\x14\n" +
 	"\x12ListMastersRequest\"B\n" +
 	"\x13ListMastersResponse\x12+\n" +
-	"\amasters\x18\x01 \x03(\v2\x11.stoker.v1.MasterR\amasters\"@\n" +
+	"\amasters\x18\x01 \x03(\v2\x11.stoker.v1.MasterR\amasters\"\x13\n" +
+	"\x11FindLeaderRequest\"\x14\n" +
+	"\x12FindLeaderResponse\"@\n" +
 	"\x10AddMasterRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\"\x13\n" +
@@ -609,9 +683,11 @@ const file_stoker_v1_quorum_proto_rawDesc = "" +
 	"\x17MASTER_ROLE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12MASTER_ROLE_LEADER\x10\x01\x12\x18\n" +
 	"\x14MASTER_ROLE_FOLLOWER\x10\x02\x12\x1b\n" +
-	"\x17MASTER_ROLE_UNREACHABLE\x10\x032\x85\x03\n" +
+	"\x17MASTER_ROLE_UNREACHABLE\x10\x032\xd5\x03\n" +
 	"\rQuorumService\x12Q\n" +
-	"\vListMasters\x12\x1d.stoker.v1.ListMastersRequest\x1a\x1e.stoker.v1.ListMastersResponse\"\x03\x90\x02\x01\x12F\n" +
+	"\vListMasters\x12\x1d.stoker.v1.ListMastersRequest\x1a\x1e.stoker.v1.ListMastersResponse\"\x03\x90\x02\x01\x12N\n" +
+	"\n" +
+	"FindLeader\x12\x1c.stoker.v1.FindLeaderRequest\x1a\x1d.stoker.v1.FindLeaderResponse\"\x03\x90\x02\x01\x12F\n" +
 	"\tAddMaster\x12\x1b.stoker.v1.AddMasterRequest\x1a\x1c.stoker.v1.AddMasterResponse\x12O\n" +
 	"\fRemoveMaster\x12\x1e.stoker.v1.RemoveMasterRequest\x1a\x1f.stoker.v1.RemoveMasterResponse\x12D\n" +
 	"\x06Backup\x12\x18.stoker.v1.BackupRequest\x1a\x19.stoker.v1.BackupResponse\"\x03\x90\x02\x010\x01\x12B\n" +
@@ -630,36 +706,40 @@ func file_stoker_v1_quorum_proto_rawDescGZIP() []byte {
 }
 
 var file_stoker_v1_quorum_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_stoker_v1_quorum_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_stoker_v1_quorum_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_stoker_v1_quorum_proto_goTypes = []any{
 	(MasterRole)(0),              // 0: stoker.v1.MasterRole
 	(*Master)(nil),               // 1: stoker.v1.Master
 	(*ListMastersRequest)(nil),   // 2: stoker.v1.ListMastersRequest
 	(*ListMastersResponse)(nil),  // 3: stoker.v1.ListMastersResponse
-	(*AddMasterRequest)(nil),     // 4: stoker.v1.AddMasterRequest
-	(*AddMasterResponse)(nil),    // 5: stoker.v1.AddMasterResponse
-	(*RemoveMasterRequest)(nil),  // 6: stoker.v1.RemoveMasterRequest
-	(*RemoveMasterResponse)(nil), // 7: stoker.v1.RemoveMasterResponse
-	(*BackupRequest)(nil),        // 8: stoker.v1.BackupRequest
-	(*BackupResponse)(nil),       // 9: stoker.v1.BackupResponse
-	(*RestoreRequest)(nil),       // 10: stoker.v1.RestoreRequest
-	(*RestoreResponse)(nil),      // 11: stoker.v1.RestoreResponse
+	(*FindLeaderRequest)(nil),    // 4: stoker.v1.FindLeaderRequest
+	(*FindLeaderResponse)(nil),   // 5: stoker.v1.FindLeaderResponse
+	(*AddMasterRequest)(nil),     // 6: stoker.v1.AddMasterRequest
+	(*AddMasterResponse)(nil),    // 7: stoker.v1.AddMasterResponse
+	(*RemoveMasterRequest)(nil),  // 8: stoker.v1.RemoveMasterRequest
+	(*RemoveMasterResponse)(nil), // 9: stoker.v1.RemoveMasterResponse
+	(*BackupRequest)(nil),        // 10: stoker.v1.BackupRequest
+	(*BackupResponse)(nil),       // 11: stoker.v1.BackupResponse
+	(*RestoreRequest)(nil),       // 12: stoker.v1.RestoreRequest
+	(*RestoreResponse)(nil),      // 13: stoker.v1.RestoreResponse
 }
 var file_stoker_v1_quorum_proto_depIdxs = []int32{
 	0,  // 0: stoker.v1.Master.role:type_name -> stoker.v1.MasterRole
 	1,  // 1: stoker.v1.ListMastersResponse.masters:type_name -> stoker.v1.Master
 	2,  // 2: stoker.v1.QuorumService.ListMasters:input_type -> stoker.v1.ListMastersRequest
-	4,  // 3: stoker.v1.QuorumService.AddMaster:input_type -> stoker.v1.AddMasterRequest
-	6,  // 4: stoker.v1.QuorumService.RemoveMaster:input_type -> stoker.v1.RemoveMasterRequest
-	8,  // 5: stoker.v1.QuorumService.Backup:input_type -> stoker.v1.BackupRequest
-	10, // 6: stoker.v1.QuorumService.Restore:input_type -> stoker.v1.RestoreRequest
-	3,  // 7: stoker.v1.QuorumService.ListMasters:output_type -> stoker.v1.ListMastersResponse
-	5,  // 8: stoker.v1.QuorumService.AddMaster:output_type -> stoker.v1.AddMasterResponse
-	7,  // 9: stoker.v1.QuorumService.RemoveMaster:output_type -> stoker.v1.RemoveMasterResponse
-	9,  // 10: stoker.v1.QuorumService.Backup:output_type -> stoker.v1.BackupResponse
-	11, // 11: stoker.v1.QuorumService.Restore:output_type -> stoker.v1.RestoreResponse
-	7,  // [7:12] is the sub-list for method output_type
-	2,  // [2:7] is the sub-list for method input_type
+	4,  // 3: stoker.v1.QuorumService.FindLeader:input_type -> stoker.v1.FindLeaderRequest
+	6,  // 4: stoker.v1.QuorumService.AddMaster:input_type -> stoker.v1.AddMasterRequest
+	8,  // 5: stoker.v1.QuorumService.RemoveMaster:input_type -> stoker.v1.RemoveMasterRequest
+	10, // 6: stoker.v1.QuorumService.Backup:input_type -> stoker.v1.BackupRequest
+	12, // 7: stoker.v1.QuorumService.Restore:input_type -> stoker.v1.RestoreRequest
+	3,  // 8: stoker.v1.QuorumService.ListMasters:output_type -> stoker.v1.ListMastersResponse
+	5,  // 9: stoker.v1.QuorumService.FindLeader:output_type -> stoker.v1.FindLeaderResponse
+	7,  // 10: stoker.v1.QuorumService.AddMaster:output_type -> stoker.v1.AddMasterResponse
+	9,  // 11: stoker.v1.QuorumService.RemoveMaster:output_type -> stoker.v1.RemoveMasterResponse
+	11, // 12: stoker.v1.QuorumService.Backup:output_type -> stoker.v1.BackupResponse
+	13, // 13: stoker.v1.QuorumService.Restore:output_type -> stoker.v1.RestoreResponse
+	8,  // [8:14] is the sub-list for method output_type
+	2,  // [2:8] is the sub-list for method input_type
 	2,  // [2:2] is the sub-list for extension type_name
 	2,  // [2:2] is the sub-list for extension extendee
 	0,  // [0:2] is the sub-list for field type_name
@@ -676,7 +756,7 @@ func file_stoker_v1_quorum_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stoker_v1_quorum_proto_rawDesc), len(file_stoker_v1_quorum_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

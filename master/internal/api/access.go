@@ -11,15 +11,19 @@ import (
 type roles uint8
 
 const (
-	gateway roles = 1 << iota
+	stranger roles = 1 << iota // shows no credential
+	gateway
+	task // a local user, for whom a worker speaks
 	user
 	administrator
 	worker
+	login
 	master
 
-	local   = user | administrator
+	people  = user | administrator
+	local   = task | people
 	anybody = gateway | local
-	members = worker | master
+	members = worker | login | master
 )
 
 // access says who may call each route. One with no row is refused. Which jobs, tokens and reservations a caller may see
@@ -54,9 +58,9 @@ var access = map[string]roles{
 	v1.AccountServiceListGridsProcedure:   anybody,
 	v1.AccountServiceSetUserProcedure:     administrator,
 	v1.AccountServiceListUsersProcedure:   local,
-	v1.AccountServiceAddTokenProcedure:    local,
-	v1.AccountServiceRevokeTokenProcedure: local,
-	v1.AccountServiceListTokensProcedure:  local,
+	v1.AccountServiceAddTokenProcedure:    people,
+	v1.AccountServiceRevokeTokenProcedure: people,
+	v1.AccountServiceListTokensProcedure:  people,
 	v1.AccountServiceGetUsageProcedure:    anybody,
 
 	v1.ClusterServiceGetStatusProcedure:          anybody,
@@ -67,10 +71,17 @@ var access = map[string]roles{
 	v1.ClusterServiceResumeRestoredJobsProcedure: administrator,
 
 	v1.QuorumServiceListMastersProcedure:  anybody,
-	v1.QuorumServiceAddMasterProcedure:    administrator,
+	v1.QuorumServiceAddMasterProcedure:    administrator | master,
+	v1.QuorumServiceFindLeaderProcedure:   anybody,
 	v1.QuorumServiceRemoveMasterProcedure: administrator,
 	v1.QuorumServiceBackupProcedure:       administrator,
 	v1.QuorumServiceRestoreProcedure:      administrator,
+
+	v1.MemberServiceInviteProcedure:       administrator,
+	v1.MemberServiceJoinProcedure:         stranger,
+	v1.MemberServiceRenewProcedure:        worker | login,
+	v1.MemberServiceListMembersProcedure:  administrator,
+	v1.MemberServiceRemoveMemberProcedure: administrator,
 
 	v1.WorkerServiceExchangeProcedure:      worker,
 	v1.WorkerServiceDeliverOutputProcedure: worker,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/http"
@@ -14,34 +15,133 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/pki"
 	"github.com/stoker/stoker/master/state"
+	"github.com/stoker/stoker/rpc"
 )
 
 // credential tells who its holder is in a given state. Handlers ask again with the state that they act on, so a token
-// that is revoked also ends its open streams.
+// that is revoked, or a member that is removed, also loses its open streams.
 type credential func(*state.State) (caller state.Caller, held roles, err error)
 
+// visitor is in the context of every request that was admitted.
+type visitor struct {
+	credential credential
+	admittedAs state.Caller
+	held       roles
+	// certificate is that of the member which the request comes from or through, if any, and member is whom it names.
+	certificate *x509.Certificate
+	member      pki.Identity
+}
+
+type visitorKey struct{}
+
+func visitorOf(ctx context.Context) *visitor { return ctx.Value(visitorKey{}).(*visitor) }
+
+// callerOf returns who made the request that ctx belongs to.
+func callerOf(ctx context.Context, current *state.State) (state.Caller, error) {
+	caller, _, err := visitorOf(ctx).credential(current)
+	return caller, err
+}
+
 // presented reads a request's credential. Nothing else looks at how a caller proves who it is.
-func (s *server) presented(r *http.Request) (credential, error) {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+func (s *server) presented(r *http.Request) (v *visitor, err error) {
+	v = &visitor{}
+	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
+		v.certificate = r.TLS.VerifiedChains[0][0]
+		if v.member, err = pki.IdentityOf(v.certificate); err != nil {
+			return nil, unauthenticated(err)
+		}
+	}
+	// A member passes on its users' requests, and those must never have the member's own rights.
+	switch authorization, user := r.Header["Authorization"], r.Header[rpc.UserHeader]; {
+	case authorization != nil:
+		v.credential = s.byToken(authorization[0])
+	case v.certificate == nil:
+		v.credential = s.byToken("")
+	case user != nil:
+		v.credential = vouchedFor(v.member, ids.User(user[0]), r.Header.Get(rpc.AdministratorHeader) == "true")
+	default:
+		v.credential = asMember(v.member)
+	}
+	if v.certificate != nil {
+		v.credential = unlessRemoved(v.member, v.credential)
+	}
+	return v, nil
+}
+
+func (s *server) byToken(authorization string) credential {
+	scheme, token, _ := strings.Cut(authorization, " ")
 	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
-		return nil, connect.NewError(connect.CodeUnauthenticated, errors.New(`no credential: send a token, as "Authorization: Bearer TOKEN"`))
+		return always(state.Caller{}, stranger)
 	}
 	digest := sha256.Sum256([]byte(token))
 	if subtle.ConstantTimeCompare(digest[:], s.clusterToken[:]) == 1 {
-		return func(*state.State) (state.Caller, roles, error) {
-			return state.Caller{User: s.Account, Class: ids.Local, Administrator: true}, administrator | members, nil
-		}, nil
+		held := administrator
+		if s.Authority == nil { // with an authority, only a certificate makes a member
+			held |= members
+		}
+		return always(state.Caller{User: s.Account, Class: ids.Local, Administrator: true}, held)
 	}
 	return func(current *state.State) (state.Caller, roles, error) {
 		caller, known := current.Credential(digest, time.Now())
 		if !known {
-			return caller, 0, connect.NewError(connect.CodeUnauthenticated,
-				errors.New("this cluster does not accept the token: it is mistyped, expired, revoked or another cluster's"))
+			return caller, 0, unauthenticated(errors.New("this cluster does not accept the token: it is mistyped, expired, revoked or another cluster's"))
 		}
 		return caller, roleOf(caller), nil
-	}, nil
+	}
 }
+
+func always(caller state.Caller, held roles) credential {
+	return func(*state.State) (state.Caller, roles, error) { return caller, held, nil }
+}
+
+var memberRoles = map[pki.Role]roles{pki.Master: master, pki.Worker: worker, pki.Login: login}
+
+// asMember has a name with a space, which no account's has.
+func asMember(id pki.Identity) credential {
+	return always(state.Caller{User: ids.User(id.String()), Class: ids.Local}, memberRoles[id.Role])
+}
+
+// vouchedFor is an account that a member has identified on its socket. A master may name any and make it an
+// administrator, and a login node may name any. A worker may name only the owners of the tasks that it has been given.
+func vouchedFor(member pki.Identity, account ids.User, asAdministrator bool) credential {
+	return func(current *state.State) (state.Caller, roles, error) {
+		if err := ids.CheckName("user", string(account)); err != nil {
+			return state.Caller{}, 0, unauthenticated(err)
+		}
+		if member.Role != pki.Worker {
+			caller := current.Identify(account, asAdministrator && member.Role == pki.Master)
+			return caller, roleOf(caller), nil
+		}
+		if node := current.Node(ids.Node(member.Name)); node != nil {
+			for p := range current.PlacementsOn(node, 0) {
+				switch owner := current.Job(p.Task.Job).Owner; {
+				case owner.User != account:
+				case owner.Class != ids.Local:
+					return state.Caller{User: account, Class: owner.Class}, gateway, nil
+				case current.Identify(account, false).Class == ids.Local: // not assigned to a grid since
+					return state.Caller{User: account, Class: ids.Local}, task, nil
+				}
+			}
+		}
+		return state.Caller{}, 0, connect.NewError(connect.CodePermissionDenied, fmt.Errorf(
+			"%v speaks only for the users whose tasks it has, and it has none of %s's: use a login node", member, account))
+	}
+}
+
+// unlessRemoved accepts a generation that this master has not heard of yet, or one that is behind could not catch up.
+func unlessRemoved(member pki.Identity, holder credential) credential {
+	return func(current *state.State) (state.Caller, roles, error) {
+		record := current.Member(string(member.Role), member.Name)
+		if latest := record.GetGeneration(); member.Generation < latest || member.Generation == latest && record.GetRemoved() {
+			return state.Caller{}, 0, unauthenticated(fmt.Errorf("%v was removed from the cluster: it comes back only with \"stoker join\" and a new token", member))
+		}
+		return holder(current)
+	}
+}
+
+func unauthenticated(cause error) error { return connect.NewError(connect.CodeUnauthenticated, cause) }
 
 func roleOf(caller state.Caller) roles {
 	switch {
@@ -55,50 +155,52 @@ func roleOf(caller state.Caller) roles {
 
 // admit lets a request through to its route if access allows, before any of its body is read.
 func (s *server) admit(r *http.Request) (*visitor, error) {
-	holder, err := s.presented(r)
+	v, err := s.presented(r)
 	if err != nil {
 		return nil, err
 	}
 	allowed := access[r.URL.Path]
-	caller, held, err := holder(s.Node.State())
+	v.admittedAs, v.held, err = v.credential(s.Node.State())
 	if err != nil && allowed&anybody != 0 {
-		// This master may not have heard of the token yet. Only a leader can say that there is none.
+		// This master may not have heard of the token or the task yet. Only a leader can say that there is none.
 		var current *state.State
 		if current, err = s.read(r.Context()); err == nil {
-			caller, held, err = holder(current)
+			v.admittedAs, v.held, err = v.credential(current)
 		}
 	}
 	switch {
 	case err != nil:
 		return nil, err
+	case allowed&v.held&^stranger != 0, allowed == stranger && s.Authority != nil:
+		return v, nil
+	case v.held == stranger:
+		return nil, unauthenticated(errors.New(`no credential: send a token, as "Authorization: Bearer TOKEN"`))
 	case allowed == 0:
 		return nil, connect.NewError(connect.CodeUnimplemented, fmt.Errorf("this master has no route %.100q", r.URL.Path))
-	case allowed&held == 0:
-		return nil, connect.NewError(connect.CodePermissionDenied, fmt.Errorf("%s is only for %s", path.Base(r.URL.Path), describe(allowed)))
 	}
-	return &visitor{holder, caller}, nil
+	return nil, connect.NewError(connect.CodePermissionDenied, fmt.Errorf("%s is only for %s", path.Base(r.URL.Path), describe(allowed, v)))
 }
 
-func describe(allowed roles) string {
+func describe(allowed roles, v *visitor) string {
 	switch {
-	case allowed&user != 0:
+	case allowed&user != 0 && v.held == gateway:
 		return "local users, not for a grid"
+	case allowed&user != 0:
+		return "users, on a login node or with a token"
+	case allowed&administrator != 0 && v.certificate != nil:
+		return "administrators: run it as root on a master, or with an administrator's token"
 	case allowed&administrator != 0:
 		return "administrators"
 	}
-	return "the cluster's own masters and workers"
+	return "the cluster's own machines"
 }
 
-// visitor is in the context of every request that was admitted.
-type visitor struct {
-	credential credential
-	admittedAs state.Caller
-}
-
-type visitorKey struct{}
-
-// callerOf returns who made the request that ctx belongs to.
-func callerOf(ctx context.Context, current *state.State) (state.Caller, error) {
-	caller, _, err := ctx.Value(visitorKey{}).(*visitor).credential(current)
-	return caller, err
+// mayActAs reports why the worker that made a request may not speak for a node.
+func mayActAs(ctx context.Context, current *state.State, node ids.Node) error {
+	v := visitorOf(ctx)
+	if v.certificate != nil && v.member.Name != string(node) {
+		return connect.NewError(connect.CodePermissionDenied, fmt.Errorf("the certificate of %v does not speak for the node %.80q", v.member, node))
+	}
+	_, err := callerOf(ctx, current)
+	return err
 }

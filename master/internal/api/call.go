@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"path"
 	"time"
@@ -35,9 +36,12 @@ func change[Request, Response proto.Message](ctx context.Context, s *server, req
 	})
 }
 
-// addWork is change, for the RPCs that a disk which is nearly full must be spared.
+// addWork is change, for the RPCs that limits.submit_rate bounds, and that a disk which is nearly full must be spared.
 func addWork[Request, Response proto.Message](ctx context.Context, s *server, request Request, op operation[Request, Response]) (none Response, err error) {
 	if err := s.needDisk(proto.Size(request)); err != nil {
+		return none, err
+	}
+	if err := s.guard.submit(ctx, visitorOf(ctx).admittedAs.Owner().Account()); err != nil {
 		return none, err
 	}
 	return change(ctx, s, request, op)
@@ -55,8 +59,12 @@ func administer[Request, Response proto.Message](ctx context.Context, s *server,
 // audit logs the administrative call that ctx belongs to. Its details must hold no secret.
 func (s *server) audit(ctx context.Context, details ...any) {
 	info, _ := connect.CallInfoForHandlerContext(ctx)
-	by := ctx.Value(visitorKey{}).(*visitor).admittedAs.User
-	s.Log.Named("audit").Info(path.Base(info.Spec().Procedure), append([]any{"by", by, "from", info.Peer().Addr}, details...)...)
+	v := visitorOf(ctx)
+	who := []any{"by", cmp.Or(v.admittedAs.User, "(join token)"), "from", info.Peer().Addr}
+	if v.certificate != nil {
+		who = append(who, "through", v.member.String())
+	}
+	s.Log.Named("audit").Info(path.Base(info.Spec().Procedure), append(who, details...)...)
 }
 
 // query serves an RPC that only reads.

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 
+	"github.com/stoker/stoker/common/pki"
 	"github.com/stoker/stoker/master/internal/report"
 	"github.com/stoker/stoker/master/jobtracker"
 	"github.com/stoker/stoker/rpc/stokerv1"
@@ -25,7 +26,13 @@ func (s *server) ResumeNode(ctx context.Context, r *stokerv1.ResumeNodeRequest) 
 }
 
 func (s *server) RemoveNode(ctx context.Context, r *stokerv1.RemoveNodeRequest) (*stokerv1.RemoveNodeResponse, error) {
-	return administer(ctx, s, r, (*jobtracker.Turn).RemoveNode, "node", r.GetNode())
+	return administer(ctx, s, r, func(turn *jobtracker.Turn, call jobtracker.Call, r *stokerv1.RemoveNodeRequest) (jobtracker.Reply[*stokerv1.RemoveNodeResponse], error) {
+		reply, err := turn.RemoveNode(call, r)
+		if err == nil && s.Authority != nil {
+			_, err = turn.LockOut(call, &stokerv1.RemoveMemberRequest{Role: string(pki.Worker), Name: r.GetNode()})
+		}
+		return reply, err
+	}, "node", r.GetNode())
 }
 
 func (s *server) ResumeRestoredJobs(ctx context.Context, r *stokerv1.ResumeRestoredJobsRequest) (*stokerv1.ResumeRestoredJobsResponse, error) {

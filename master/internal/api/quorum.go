@@ -9,6 +9,7 @@ import (
 
 	"github.com/stoker/stoker/common/address"
 	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/pki"
 	"github.com/stoker/stoker/master/internal/consensus"
 	"github.com/stoker/stoker/rpc/stokerv1"
 )
@@ -32,9 +33,17 @@ func (s *server) ListMasters(ctx context.Context, _ *stokerv1.ListMastersRequest
 	return response, nil
 }
 
+func (s *server) FindLeader(context.Context, *stokerv1.FindLeaderRequest) (*stokerv1.FindLeaderResponse, error) {
+	_, err := s.Seat.Loop()
+	return &stokerv1.FindLeaderResponse{}, err
+}
+
 func (s *server) AddMaster(ctx context.Context, r *stokerv1.AddMasterRequest) (*stokerv1.AddMasterResponse, error) {
 	if err := cmp.Or(ids.CheckName("master", r.GetName()), address.Check(r.GetAddress())); err != nil {
 		return nil, connect.NewError(connect.CodeInvalidArgument, err)
+	}
+	if v := visitorOf(ctx); v.held == master && v.member.Name != r.GetName() {
+		return nil, connect.NewError(connect.CodePermissionDenied, errors.New("a master may add only itself"))
 	}
 	err := s.changeMembers(ctx, func() error { return s.Node.Add(ctx, r.GetName(), r.GetAddress()) }, "master", r.GetName(), "address", r.GetAddress())
 	if err == nil {
@@ -46,6 +55,9 @@ func (s *server) AddMaster(ctx context.Context, r *stokerv1.AddMasterRequest) (*
 // RemoveMaster succeeds for a name that is not a member's, as a repeat of a removal must.
 func (s *server) RemoveMaster(ctx context.Context, r *stokerv1.RemoveMasterRequest) (*stokerv1.RemoveMasterResponse, error) {
 	err := s.changeMembers(ctx, func() error { return s.Node.Remove(ctx, r.GetName()) }, "master", r.GetName())
+	if err == nil && ids.CheckName("master", r.GetName()) == nil {
+		err = s.lockOut(ctx, pki.Master, r.GetName())
+	}
 	return &stokerv1.RemoveMasterResponse{}, err
 }
 

@@ -4,8 +4,10 @@ package api
 import (
 	"context"
 	"crypto/sha256"
+	"log"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"connectrpc.com/connect"
@@ -13,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/pki"
 	"github.com/stoker/stoker/common/units"
 	"github.com/stoker/stoker/config"
 	"github.com/stoker/stoker/master/internal/consensus"
@@ -21,18 +24,14 @@ import (
 	v1 "github.com/stoker/stoker/rpc/stokerv1/stokerv1connect"
 )
 
-const (
-	maxRequest           = 48 * units.MiB
-	maxHeaders           = 64 * units.KiB
-	streamsPerConnection = 1000
-)
-
 // Options is what the handlers work with.
 type Options struct {
 	Settings *config.Settings
 	Node     *leader.Node
 	Seat     *leader.Seat
-	// Token is the cluster's. Whoever holds it is a member, and an administrator who acts as Account.
+	// Authority is nil in a cluster on loopback.
+	Authority *pki.Authority
+	// Token may be empty. Whoever holds it is an administrator who acts as Account, and with no Authority a member.
 	Token   string
 	Account ids.User
 	Log     hclog.Logger
@@ -42,16 +41,18 @@ type Options struct {
 type server struct {
 	Options
 	clusterToken [sha256.Size]byte
+	guard        *guard
 	routes       *http.ServeMux
 	refusals     *connect.ErrorWriter
 }
 
 // NewServer returns a server of Connect, gRPC and JSON, over HTTP/1.1 and HTTP/2, and of the routes between masters.
 func NewServer(options Options) *http.Server {
-	s := &server{Options: options, clusterToken: sha256.Sum256([]byte(options.Token)), routes: http.NewServeMux(), refusals: connect.NewErrorWriter()}
+	s := &server{Options: options, clusterToken: sha256.Sum256([]byte(options.Token)), guard: newGuard(options.Settings.Limits), routes: http.NewServeMux(), refusals: connect.NewErrorWriter()}
 	s.addRoutes()
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
+	protocols.SetHTTP2(true)
 	protocols.SetUnencryptedHTTP2(true)
 	return &http.Server{
 		Handler:           s,
@@ -60,7 +61,7 @@ func NewServer(options Options) *http.Server {
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: streamsPerConnection, SendPingTimeout: 15 * time.Second, WriteByteTimeout: 30 * time.Second},
-		ErrorLog:          options.Log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+		ErrorLog:          log.New(&sparingLog{log: options.Log}, "", 0),
 	}
 }
 
@@ -72,9 +73,10 @@ func (s *server) addRoutes() {
 	s.routes.Handle(v1.NewAccountServiceHandler(s, limits))
 	s.routes.Handle(v1.NewClusterServiceHandler(s, limits))
 	s.routes.Handle(v1.NewQuorumServiceHandler(s, limits))
-	s.routes.Handle(v1.NewWorkerServiceHandler(leader.IPCHandler{Seat: s.Seat}, limits))
+	s.routes.Handle(v1.NewWorkerServiceHandler(leader.IPCHandler{Seat: s.Seat, MayActAs: mayActAs}, limits))
+	s.routes.Handle(v1.NewMemberServiceHandler(s, connect.WithReadMaxBytes(int(maxMemberRequest))))
 	reflector := grpcreflect.NewStaticReflector(v1.JobServiceName, v1.GatewayServiceName, v1.ReservationServiceName,
-		v1.AccountServiceName, v1.ClusterServiceName, v1.QuorumServiceName, v1.WorkerServiceName)
+		v1.AccountServiceName, v1.ClusterServiceName, v1.QuorumServiceName, v1.MemberServiceName, v1.WorkerServiceName)
 	s.routes.Handle(grpcreflect.NewHandlerV1(reflector, limits))
 	s.routes.Handle(grpcreflect.NewHandlerV1Alpha(reflector, limits))
 	s.routes.Handle(consensus.RaftPath, s.Node)
@@ -82,11 +84,29 @@ func (s *server) addRoutes() {
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	admitted, err := s.admit(r)
+	v, err := s.admit(r)
+	if err == nil {
+		if v.held != stranger {
+			w.Header().Set(rpc.MastersHeader, strings.Join(s.Node.Addresses(), ","))
+		}
+		err = s.guard.serve(w, r.WithContext(context.WithValue(r.Context(), visitorKey{}, v)), v, s.routes)
+	}
 	if err != nil {
 		_ = s.refusals.Write(w, r, err) // fails only if the caller has gone
-		return
 	}
-	w.Header().Set(rpc.MastersHeader, strings.Join(s.Node.Addresses(), ","))
-	s.routes.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), visitorKey{}, admitted)))
+}
+
+// sparingLog takes the HTTP server's complaints. Anybody can cause those of handshakes, so it passes on few of them.
+type sparingLog struct {
+	log  hclog.Logger
+	last atomic.Int64
+}
+
+func (l *sparingLog) Write(line []byte) (int, error) {
+	const every = 10 // seconds
+	text, period := strings.TrimSpace(string(line)), time.Now().Unix()/every
+	if strings.Contains(text, "panic") && strings.Contains(text, "goroutine ") || l.last.Swap(period) != period {
+		l.log.Warn(text)
+	}
+	return len(line), nil
 }

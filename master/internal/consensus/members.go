@@ -47,6 +47,19 @@ func (n *Node[S]) Addresses() (addresses []string) {
 	return addresses
 }
 
+// Names returns those of all the masters.
+func (n *Node[S]) Names() (names []string) {
+	for _, server := range n.servers() {
+		names = append(names, string(server.ID))
+	}
+	return names
+}
+
+// Votes reports whether this master has a vote, as far as it knows.
+func (n *Node[S]) Votes() bool {
+	return slices.ContainsFunc(n.voters(), func(s raft.Server) bool { return string(s.ID) == n.options.Name })
+}
+
 // Members asks every master how it is, and returns them in name order.
 func (n *Node[S]) Members() []Member {
 	servers, own := n.servers(), n.status()
@@ -74,7 +87,7 @@ func (n *Node[S]) Members() []Member {
 func (n *Node[S]) vet(name, address string) (status, error) {
 	other, err := n.port.askStatus(address, statusTimeout)
 	if err != nil {
-		return other, fmt.Errorf("no master of this cluster answers at %s (%w): start it with master.join = true and this cluster's token", address, err)
+		return other, fmt.Errorf("no master of this cluster answers at %s (%w): start it with master.join = true and this cluster's token or certificate", address, err)
 	}
 	if other.Name != name {
 		return other, fmt.Errorf("the master at %s is called %q, not %q", address, other.Name, name)

@@ -4,6 +4,7 @@ package consensus
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -42,7 +43,8 @@ type Options struct {
 	// Peers holds the addresses of a new quorum by name, and is read only while Dir is empty. With none, the master
 	// waits to be added to a quorum.
 	Peers map[string]string
-	// Token is the members' credential.
+	// TLS is for dialling the others. Without it they are on loopback, and Token is the credential.
+	TLS             *tls.Config
 	Token           string
 	ElectionTimeout time.Duration
 	Log             hclog.Logger

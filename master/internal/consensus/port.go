@@ -3,19 +3,19 @@ package consensus
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"net/netip"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/hashicorp/raft"
 
+	addresses "github.com/stoker/stoker/common/address"
 	"github.com/stoker/stoker/common/version"
 )
 
@@ -58,12 +58,13 @@ type port struct {
 	alive    context.Context
 	address  string
 	token    string
+	tls      *tls.Config
 	identity *identity
 	accepted chan net.Conn
 }
 
 func newPort(alive context.Context, options Options, identity *identity) *port {
-	return &port{alive, options.Address, options.Token, identity, make(chan net.Conn)}
+	return &port{alive, options.Address, options.Token, options.TLS, identity, make(chan net.Conn)}
 }
 
 func (p *port) upgrade(w http.ResponseWriter, r *http.Request) {
@@ -127,12 +128,19 @@ func (p *port) call(address, path string, timeout time.Duration, header http.Hea
 		return nil, nil, err
 	}
 	request.Header = header
-	request.Header.Set("Authorization", "Bearer "+p.token)
-	dialed, err := (&net.Dialer{Deadline: deadline, Control: onlyLoopback}).DialContext(p.alive, "tcp", address)
+	dialer := &net.Dialer{Deadline: deadline}
+	if p.tls == nil {
+		request.Header.Set("Authorization", "Bearer "+p.token)
+		dialer.Control = addresses.OnlyLoopback
+	}
+	dialed, err := dialer.DialContext(p.alive, "tcp", address)
 	if err != nil {
 		return nil, nil, err
 	}
 	conn := p.own(dialed)
+	if p.tls != nil {
+		conn = tls.Client(conn, p.tls)
+	}
 	defer func() {
 		if err != nil {
 			conn.Close()
@@ -153,16 +161,11 @@ func (p *port) call(address, path string, timeout time.Duration, header http.Hea
 	case http.StatusOK, http.StatusSwitchingProtocols:
 		return conn, body, conn.SetDeadline(time.Time{})
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return nil, nil, fmt.Errorf("%s refuses this cluster's token: it is a member of another cluster, or its token_file differs", address)
+		if p.tls == nil {
+			return nil, nil, fmt.Errorf("%s refuses this cluster's token: it is a member of another cluster, or its token_file differs", address)
+		}
 	}
 	return nil, nil, fmt.Errorf("%s refuses: %.300q", address, strings.TrimSpace(string(body)))
-}
-
-func onlyLoopback(_, address string, _ syscall.RawConn) error {
-	if resolved, err := netip.ParseAddrPort(address); err != nil || !resolved.Addr().IsLoopback() {
-		return errors.New("not a loopback address, so the cluster's token would cross the network in the clear")
-	}
-	return nil
 }
 
 // Close has nothing to do: the listener is the HTTP server's.

@@ -7,13 +7,19 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/master/state"
 	"github.com/stoker/stoker/rpc/stokerv1"
 )
 
 type exchange = connect.BidiStream[stokerv1.ExchangeRequest, stokerv1.ExchangeResponse]
 
 // IPCHandler serves workers. It takes their heartbeats to the Loop, and its orders to them.
-type IPCHandler struct{ Seat *Seat }
+type IPCHandler struct {
+	Seat *Seat
+	// MayActAs returns why the worker whose call ctx belongs to may not speak for a node.
+	MayActAs func(context.Context, *state.State, ids.Node) error
+}
 
 // Exchange runs one worker's stream. Only this goroutine ever waits for the worker to read.
 func (h IPCHandler) Exchange(ctx context.Context, stream *exchange) error {
@@ -22,7 +28,7 @@ func (h IPCHandler) Exchange(ctx context.Context, stream *exchange) error {
 		return err
 	}
 	s := l.links.open(ctx)
-	go l.receive(s, stream) // ends with the stream, which closes when Exchange returns
+	go h.receive(l, s, stream) // ends with the stream, which closes when Exchange returns
 	for {
 		select {
 		case <-s.filled:
@@ -40,7 +46,7 @@ func (h IPCHandler) Exchange(ctx context.Context, stream *exchange) error {
 	}
 }
 
-func (l *Loop) receive(s *link, stream *exchange) {
+func (h IPCHandler) receive(l *Loop, s *link, stream *exchange) {
 	defer l.inbox.addNews(news{link: s, closed: true})
 	for {
 		message, err := stream.Receive()
@@ -49,6 +55,9 @@ func (l *Loop) receive(s *link, stream *exchange) {
 		}
 		if err == nil && message.GetHeartbeat() == nil {
 			err = connect.NewError(connect.CodeInvalidArgument, errors.New("the message holds no heartbeat"))
+		}
+		if err == nil {
+			err = h.MayActAs(s.ctx, l.State(), ids.Node(message.GetHeartbeat().GetProfile().GetName()))
 		}
 		if err != nil {
 			s.end(err)
@@ -59,11 +68,11 @@ func (l *Loop) receive(s *link, stream *exchange) {
 }
 
 // DeliverOutput passes a worker's output to the reader that waits for it, if that still does.
-func (h IPCHandler) DeliverOutput(_ context.Context, delivery *stokerv1.DeliverOutputRequest) (*stokerv1.DeliverOutputResponse, error) {
+func (h IPCHandler) DeliverOutput(ctx context.Context, delivery *stokerv1.DeliverOutputRequest) (*stokerv1.DeliverOutputResponse, error) {
 	l, err := h.Seat.Loop()
 	if err != nil {
 		return nil, err
 	}
-	l.relay.deliver(delivery)
-	return &stokerv1.DeliverOutputResponse{}, nil
+	err = l.relay.deliver(delivery, func(asked ids.Node) error { return h.MayActAs(ctx, l.State(), asked) })
+	return &stokerv1.DeliverOutputResponse{}, err
 }

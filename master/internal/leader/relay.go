@@ -22,13 +22,25 @@ const (
 
 // relay matches what workers deliver with the readers that asked for it.
 type relay struct {
-	waiting sync.Map // an OutputRequest's id to a chan []*stokerv1.OutputPiece
+	waiting sync.Map // an OutputRequest's id to its reader
 }
 
-func (r *relay) deliver(delivery *stokerv1.DeliverOutputRequest) {
-	if reader, ok := r.waiting.LoadAndDelete(delivery.GetId()); ok {
-		reader.(chan []*stokerv1.OutputPiece) <- delivery.GetPieces()
+type reader struct {
+	asked  ids.Node
+	pieces chan []*stokerv1.OutputPiece
+}
+
+// deliver takes an answer only from the node that was asked.
+func (r *relay) deliver(delivery *stokerv1.DeliverOutputRequest, comesFrom func(ids.Node) error) error {
+	waiting, ok := r.waiting.Load(delivery.GetId())
+	if !ok {
+		return nil
 	}
+	err := comesFrom(waiting.(reader).asked)
+	if err == nil && r.waiting.CompareAndDelete(delivery.GetId(), waiting) {
+		waiting.(reader).pieces <- delivery.GetPieces()
+	}
+	return err
 }
 
 // FetchOutput asks each ref's node for its output, and returns one piece for each ref. The caller may read the job.
@@ -79,7 +91,7 @@ func (l *Loop) askNode(ctx context.Context, node ids.Node, ask *stokerv1.OutputR
 	defer cancel()
 	defer context.AfterFunc(link.ctx, cancel)()
 	delivery := make(chan []*stokerv1.OutputPiece, 1)
-	l.relay.waiting.Store(ask.GetId(), delivery)
+	l.relay.waiting.Store(ask.GetId(), reader{node, delivery})
 	defer l.relay.waiting.Delete(ask.GetId())
 
 	link.send(&stokerv1.ExchangeResponse{Message: &stokerv1.ExchangeResponse_OutputRequest{OutputRequest: ask}})

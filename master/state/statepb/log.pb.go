@@ -233,6 +233,7 @@ type Fact struct {
 	//	*Fact_Forgotten
 	//	*Fact_ClusterNamed
 	//	*Fact_HandedOver
+	//	*Fact_MemberSaved
 	Fact          isFact_Fact `protobuf_oneof:"fact"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -545,6 +546,15 @@ func (x *Fact) GetHandedOver() bool {
 	return false
 }
 
+func (x *Fact) GetMemberSaved() *stokerv1.Member {
+	if x != nil {
+		if x, ok := x.Fact.(*Fact_MemberSaved); ok {
+			return x.MemberSaved
+		}
+	}
+	return nil
+}
+
 type isFact_Fact interface {
 	isFact_Fact()
 }
@@ -672,6 +682,10 @@ type Fact_HandedOver struct {
 	HandedOver bool `protobuf:"varint,30,opt,name=handed_over,json=handedOver,oneof"`
 }
 
+type Fact_MemberSaved struct {
+	MemberSaved *stokerv1.Member `protobuf:"bytes,31,opt,name=member_saved,json=memberSaved,oneof"`
+}
+
 func (*Fact_Placed) isFact_Fact() {}
 
 func (*Fact_AttemptEnded) isFact_Fact() {}
@@ -731,6 +745,8 @@ func (*Fact_Forgotten) isFact_Fact() {}
 func (*Fact_ClusterNamed) isFact_Fact() {}
 
 func (*Fact_HandedOver) isFact_Fact() {}
+
+func (*Fact_MemberSaved) isFact_Fact() {}
 
 // Each task takes the next serial as its ticket.
 type Placed struct {
@@ -2156,12 +2172,12 @@ var File_stoker_state_v1_log_proto protoreflect.FileDescriptor
 
 const file_stoker_state_v1_log_proto_rawDesc = "" +
 	"\n" +
-	"\x19stoker/state/v1/log.proto\x12\x0fstoker.state.v1\x1a\x17stoker/v1/account.proto\x1a\x17stoker/v1/cluster.proto\x1a\x17stoker/v1/sharing.proto\x1a\x15stoker/v1/types.proto\"p\n" +
+	"\x19stoker/state/v1/log.proto\x12\x0fstoker.state.v1\x1a\x17stoker/v1/account.proto\x1a\x17stoker/v1/cluster.proto\x1a\x16stoker/v1/member.proto\x1a\x17stoker/v1/sharing.proto\x1a\x15stoker/v1/types.proto\"p\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x0e\n" +
 	"\x02at\x18\x03 \x01(\x03R\x02at\x12+\n" +
-	"\x05facts\x18\x04 \x03(\v2\x15.stoker.state.v1.FactR\x05facts\"\xbf\r\n" +
+	"\x05facts\x18\x04 \x03(\v2\x15.stoker.state.v1.FactR\x05facts\"\xf7\r\n" +
 	"\x04Fact\x121\n" +
 	"\x06placed\x18\x01 \x01(\v2\x17.stoker.state.v1.PlacedH\x00R\x06placed\x12D\n" +
 	"\rattempt_ended\x18\x02 \x01(\v2\x1d.stoker.state.v1.AttemptEndedH\x00R\fattemptEnded\x12D\n" +
@@ -2198,7 +2214,8 @@ const file_stoker_state_v1_log_proto_rawDesc = "" +
 	"\tforgotten\x18\x1c \x01(\v2\x1a.stoker.state.v1.ForgottenH\x00R\tforgotten\x12%\n" +
 	"\rcluster_named\x18\x1d \x01(\tH\x00R\fclusterNamed\x12!\n" +
 	"\vhanded_over\x18\x1e \x01(\bH\x00R\n" +
-	"handedOverB\x06\n" +
+	"handedOver\x126\n" +
+	"\fmember_saved\x18\x1f \x01(\v2\x11.stoker.v1.MemberH\x00R\vmemberSavedB\x06\n" +
 	"\x04fact\"^\n" +
 	"\x06Placed\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x18\n" +
@@ -2361,14 +2378,15 @@ var file_stoker_state_v1_log_proto_goTypes = []any{
 	(*stokerv1.NodeProfile)(nil), // 26: stoker.v1.NodeProfile
 	(*stokerv1.Reservation)(nil), // 27: stoker.v1.Reservation
 	(*stokerv1.User)(nil),        // 28: stoker.v1.User
-	(*stokerv1.Signal)(nil),      // 29: stoker.v1.Signal
-	(*stokerv1.Outcome)(nil),     // 30: stoker.v1.Outcome
-	(stokerv1.State)(0),          // 31: stoker.v1.State
-	(*stokerv1.JobSpec)(nil),     // 32: stoker.v1.JobSpec
-	(*stokerv1.IndexSpan)(nil),   // 33: stoker.v1.IndexSpan
-	(stokerv1.OfferState)(0),     // 34: stoker.v1.OfferState
-	(*stokerv1.Grid)(nil),        // 35: stoker.v1.Grid
-	(*stokerv1.Token)(nil),       // 36: stoker.v1.Token
+	(*stokerv1.Member)(nil),      // 29: stoker.v1.Member
+	(*stokerv1.Signal)(nil),      // 30: stoker.v1.Signal
+	(*stokerv1.Outcome)(nil),     // 31: stoker.v1.Outcome
+	(stokerv1.State)(0),          // 32: stoker.v1.State
+	(*stokerv1.JobSpec)(nil),     // 33: stoker.v1.JobSpec
+	(*stokerv1.IndexSpan)(nil),   // 34: stoker.v1.IndexSpan
+	(stokerv1.OfferState)(0),     // 35: stoker.v1.OfferState
+	(*stokerv1.Grid)(nil),        // 36: stoker.v1.Grid
+	(*stokerv1.Token)(nil),       // 37: stoker.v1.Token
 }
 var file_stoker_state_v1_log_proto_depIdxs = []int32{
 	3,  // 0: stoker.state.v1.Entry.facts:type_name -> stoker.state.v1.Fact
@@ -2394,28 +2412,29 @@ var file_stoker_state_v1_log_proto_depIdxs = []int32{
 	28, // 20: stoker.state.v1.Fact.user_saved:type_name -> stoker.v1.User
 	24, // 21: stoker.state.v1.Fact.token_saved:type_name -> stoker.state.v1.Token
 	25, // 22: stoker.state.v1.Fact.forgotten:type_name -> stoker.state.v1.Forgotten
-	0,  // 23: stoker.state.v1.Stopping.stop:type_name -> stoker.state.v1.Stop
-	29, // 24: stoker.state.v1.Signalled.signal:type_name -> stoker.v1.Signal
-	10, // 25: stoker.state.v1.AttemptEnded.record:type_name -> stoker.state.v1.Record
-	30, // 26: stoker.state.v1.Record.outcome:type_name -> stoker.v1.Outcome
-	31, // 27: stoker.state.v1.Record.then:type_name -> stoker.v1.State
-	32, // 28: stoker.state.v1.Submission.spec:type_name -> stoker.v1.JobSpec
-	12, // 29: stoker.state.v1.JobControlled.controls:type_name -> stoker.state.v1.Controls
-	33, // 30: stoker.state.v1.TasksDropped.span:type_name -> stoker.v1.IndexSpan
-	30, // 31: stoker.state.v1.TasksDropped.outcome:type_name -> stoker.v1.Outcome
-	33, // 32: stoker.state.v1.TasksReleased.span:type_name -> stoker.v1.IndexSpan
-	26, // 33: stoker.state.v1.NodeRegistered.profile:type_name -> stoker.v1.NodeProfile
-	1,  // 34: stoker.state.v1.NodePresence.presence:type_name -> stoker.state.v1.Presence
-	11, // 35: stoker.state.v1.Offer.submission:type_name -> stoker.state.v1.Submission
-	34, // 36: stoker.state.v1.Offer.state:type_name -> stoker.v1.OfferState
-	22, // 37: stoker.state.v1.Offer.holds:type_name -> stoker.state.v1.Hold
-	35, // 38: stoker.state.v1.Grid.grid:type_name -> stoker.v1.Grid
-	36, // 39: stoker.state.v1.Token.token:type_name -> stoker.v1.Token
-	40, // [40:40] is the sub-list for method output_type
-	40, // [40:40] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	29, // 23: stoker.state.v1.Fact.member_saved:type_name -> stoker.v1.Member
+	0,  // 24: stoker.state.v1.Stopping.stop:type_name -> stoker.state.v1.Stop
+	30, // 25: stoker.state.v1.Signalled.signal:type_name -> stoker.v1.Signal
+	10, // 26: stoker.state.v1.AttemptEnded.record:type_name -> stoker.state.v1.Record
+	31, // 27: stoker.state.v1.Record.outcome:type_name -> stoker.v1.Outcome
+	32, // 28: stoker.state.v1.Record.then:type_name -> stoker.v1.State
+	33, // 29: stoker.state.v1.Submission.spec:type_name -> stoker.v1.JobSpec
+	12, // 30: stoker.state.v1.JobControlled.controls:type_name -> stoker.state.v1.Controls
+	34, // 31: stoker.state.v1.TasksDropped.span:type_name -> stoker.v1.IndexSpan
+	31, // 32: stoker.state.v1.TasksDropped.outcome:type_name -> stoker.v1.Outcome
+	34, // 33: stoker.state.v1.TasksReleased.span:type_name -> stoker.v1.IndexSpan
+	26, // 34: stoker.state.v1.NodeRegistered.profile:type_name -> stoker.v1.NodeProfile
+	1,  // 35: stoker.state.v1.NodePresence.presence:type_name -> stoker.state.v1.Presence
+	11, // 36: stoker.state.v1.Offer.submission:type_name -> stoker.state.v1.Submission
+	35, // 37: stoker.state.v1.Offer.state:type_name -> stoker.v1.OfferState
+	22, // 38: stoker.state.v1.Offer.holds:type_name -> stoker.state.v1.Hold
+	36, // 39: stoker.state.v1.Grid.grid:type_name -> stoker.v1.Grid
+	37, // 40: stoker.state.v1.Token.token:type_name -> stoker.v1.Token
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_stoker_state_v1_log_proto_init() }
@@ -2454,6 +2473,7 @@ func file_stoker_state_v1_log_proto_init() {
 		(*Fact_Forgotten)(nil),
 		(*Fact_ClusterNamed)(nil),
 		(*Fact_HandedOver)(nil),
+		(*Fact_MemberSaved)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

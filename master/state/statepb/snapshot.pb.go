@@ -101,6 +101,7 @@ type Item struct {
 	//	*Item_Event
 	//	*Item_Usage
 	//	*Item_RecentRuns
+	//	*Item_Member
 	//	*Item_Checksum
 	Item          isItem_Item `protobuf_oneof:"item"`
 	unknownFields protoimpl.UnknownFields
@@ -297,6 +298,15 @@ func (x *Item) GetRecentRuns() *RecentRuns {
 	return nil
 }
 
+func (x *Item) GetMember() *stokerv1.Member {
+	if x != nil {
+		if x, ok := x.Item.(*Item_Member); ok {
+			return x.Member
+		}
+	}
+	return nil
+}
+
 func (x *Item) GetChecksum() []byte {
 	if x != nil {
 		if x, ok := x.Item.(*Item_Checksum); ok {
@@ -379,6 +389,10 @@ type Item_RecentRuns struct {
 	RecentRuns *RecentRuns `protobuf:"bytes,17,opt,name=recent_runs,json=recentRuns,oneof"`
 }
 
+type Item_Member struct {
+	Member *stokerv1.Member `protobuf:"bytes,19,opt,name=member,oneof"`
+}
+
 type Item_Checksum struct {
 	// The last item: the SHA-256 of all the items before it.
 	Checksum []byte `protobuf:"bytes,18,opt,name=checksum,oneof"`
@@ -417,6 +431,8 @@ func (*Item_Event) isItem_Item() {}
 func (*Item_Usage) isItem_Item() {}
 
 func (*Item_RecentRuns) isItem_Item() {}
+
+func (*Item_Member) isItem_Item() {}
 
 func (*Item_Checksum) isItem_Item() {}
 
@@ -1521,7 +1537,7 @@ var File_stoker_state_v1_snapshot_proto protoreflect.FileDescriptor
 
 const file_stoker_state_v1_snapshot_proto_rawDesc = "" +
 	"\n" +
-	"\x1estoker/state/v1/snapshot.proto\x12\x0fstoker.state.v1\x1a\x19stoker/state/v1/log.proto\x1a\x17stoker/v1/account.proto\x1a\x17stoker/v1/cluster.proto\x1a\x13stoker/v1/job.proto\x1a\x17stoker/v1/sharing.proto\x1a\x15stoker/v1/types.proto\x1a\x16stoker/v1/worker.proto\"\xf9\x06\n" +
+	"\x1estoker/state/v1/snapshot.proto\x12\x0fstoker.state.v1\x1a\x19stoker/state/v1/log.proto\x1a\x17stoker/v1/account.proto\x1a\x17stoker/v1/cluster.proto\x1a\x13stoker/v1/job.proto\x1a\x16stoker/v1/member.proto\x1a\x17stoker/v1/sharing.proto\x1a\x15stoker/v1/types.proto\x1a\x16stoker/v1/worker.proto\"\xa6\a\n" +
 	"\x04Item\x121\n" +
 	"\x06header\x18\x01 \x01(\v2\x17.stoker.state.v1.HeaderH\x00R\x06header\x12+\n" +
 	"\x04grid\x18\x02 \x01(\v2\x15.stoker.state.v1.GridH\x00R\x04grid\x12%\n" +
@@ -1541,7 +1557,8 @@ const file_stoker_state_v1_snapshot_proto_rawDesc = "" +
 	"\x05event\x18\x0f \x01(\v2\x16.stoker.state.v1.EventH\x00R\x05event\x121\n" +
 	"\x05usage\x18\x10 \x01(\v2\x19.stoker.state.v1.DayUsageH\x00R\x05usage\x12>\n" +
 	"\vrecent_runs\x18\x11 \x01(\v2\x1b.stoker.state.v1.RecentRunsH\x00R\n" +
-	"recentRuns\x12\x1c\n" +
+	"recentRuns\x12+\n" +
+	"\x06member\x18\x13 \x01(\v2\x11.stoker.v1.MemberH\x00R\x06member\x12\x1c\n" +
 	"\bchecksum\x18\x12 \x01(\fH\x00R\bchecksumB\x06\n" +
 	"\x04item\"\xc4\x02\n" +
 	"\x06Header\x12\x1d\n" +
@@ -1692,20 +1709,21 @@ var file_stoker_state_v1_snapshot_proto_goTypes = []any{
 	(*stokerv1.Reservation)(nil),  // 18: stoker.v1.Reservation
 	(*Offer)(nil),                 // 19: stoker.state.v1.Offer
 	(*Receipt)(nil),               // 20: stoker.state.v1.Receipt
-	(*stokerv1.Counters)(nil),     // 21: stoker.v1.Counters
-	(*NodeRegistered)(nil),        // 22: stoker.state.v1.NodeRegistered
-	(Presence)(0),                 // 23: stoker.state.v1.Presence
-	(*Submission)(nil),            // 24: stoker.state.v1.Submission
-	(*Controls)(nil),              // 25: stoker.state.v1.Controls
-	(*stokerv1.FailureGroup)(nil), // 26: stoker.v1.FailureGroup
-	(*stokerv1.IndexSpan)(nil),    // 27: stoker.v1.IndexSpan
-	(*stokerv1.Outcome)(nil),      // 28: stoker.v1.Outcome
-	(*Record)(nil),                // 29: stoker.state.v1.Record
-	(Stop)(0),                     // 30: stoker.state.v1.Stop
-	(*stokerv1.SignalOrder)(nil),  // 31: stoker.v1.SignalOrder
-	(*stokerv1.Resources)(nil),    // 32: stoker.v1.Resources
-	(*stokerv1.Event)(nil),        // 33: stoker.v1.Event
-	(*stokerv1.Usage)(nil),        // 34: stoker.v1.Usage
+	(*stokerv1.Member)(nil),       // 21: stoker.v1.Member
+	(*stokerv1.Counters)(nil),     // 22: stoker.v1.Counters
+	(*NodeRegistered)(nil),        // 23: stoker.state.v1.NodeRegistered
+	(Presence)(0),                 // 24: stoker.state.v1.Presence
+	(*Submission)(nil),            // 25: stoker.state.v1.Submission
+	(*Controls)(nil),              // 26: stoker.state.v1.Controls
+	(*stokerv1.FailureGroup)(nil), // 27: stoker.v1.FailureGroup
+	(*stokerv1.IndexSpan)(nil),    // 28: stoker.v1.IndexSpan
+	(*stokerv1.Outcome)(nil),      // 29: stoker.v1.Outcome
+	(*Record)(nil),                // 30: stoker.state.v1.Record
+	(Stop)(0),                     // 31: stoker.state.v1.Stop
+	(*stokerv1.SignalOrder)(nil),  // 32: stoker.v1.SignalOrder
+	(*stokerv1.Resources)(nil),    // 33: stoker.v1.Resources
+	(*stokerv1.Event)(nil),        // 34: stoker.v1.Event
+	(*stokerv1.Usage)(nil),        // 35: stoker.v1.Usage
 }
 var file_stoker_state_v1_snapshot_proto_depIdxs = []int32{
 	2,  // 0: stoker.state.v1.Item.header:type_name -> stoker.state.v1.Header
@@ -1724,29 +1742,30 @@ var file_stoker_state_v1_snapshot_proto_depIdxs = []int32{
 	11, // 13: stoker.state.v1.Item.event:type_name -> stoker.state.v1.Event
 	12, // 14: stoker.state.v1.Item.usage:type_name -> stoker.state.v1.DayUsage
 	13, // 15: stoker.state.v1.Item.recent_runs:type_name -> stoker.state.v1.RecentRuns
-	21, // 16: stoker.state.v1.Header.counters:type_name -> stoker.v1.Counters
-	22, // 17: stoker.state.v1.Node.registration:type_name -> stoker.state.v1.NodeRegistered
-	23, // 18: stoker.state.v1.Node.presence:type_name -> stoker.state.v1.Presence
-	24, // 19: stoker.state.v1.Job.submission:type_name -> stoker.state.v1.Submission
-	25, // 20: stoker.state.v1.Job.controls:type_name -> stoker.state.v1.Controls
-	26, // 21: stoker.state.v1.Job.failures:type_name -> stoker.v1.FailureGroup
-	6,  // 22: stoker.state.v1.Job.tail:type_name -> stoker.state.v1.Chunk
-	27, // 23: stoker.state.v1.TaskSpan.span:type_name -> stoker.v1.IndexSpan
-	0,  // 24: stoker.state.v1.TaskSpan.standing:type_name -> stoker.state.v1.Standing
-	28, // 25: stoker.state.v1.TaskSpan.outcome:type_name -> stoker.v1.Outcome
-	29, // 26: stoker.state.v1.Records.records:type_name -> stoker.state.v1.Record
-	30, // 27: stoker.state.v1.Placement.stop:type_name -> stoker.state.v1.Stop
-	31, // 28: stoker.state.v1.Placement.signals:type_name -> stoker.v1.SignalOrder
-	10, // 29: stoker.state.v1.Placement.draws:type_name -> stoker.state.v1.Draw
-	32, // 30: stoker.state.v1.Draw.amount:type_name -> stoker.v1.Resources
-	33, // 31: stoker.state.v1.Event.event:type_name -> stoker.v1.Event
-	34, // 32: stoker.state.v1.DayUsage.usage:type_name -> stoker.v1.Usage
-	14, // 33: stoker.state.v1.RecentRuns.runs:type_name -> stoker.state.v1.Run
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	21, // 16: stoker.state.v1.Item.member:type_name -> stoker.v1.Member
+	22, // 17: stoker.state.v1.Header.counters:type_name -> stoker.v1.Counters
+	23, // 18: stoker.state.v1.Node.registration:type_name -> stoker.state.v1.NodeRegistered
+	24, // 19: stoker.state.v1.Node.presence:type_name -> stoker.state.v1.Presence
+	25, // 20: stoker.state.v1.Job.submission:type_name -> stoker.state.v1.Submission
+	26, // 21: stoker.state.v1.Job.controls:type_name -> stoker.state.v1.Controls
+	27, // 22: stoker.state.v1.Job.failures:type_name -> stoker.v1.FailureGroup
+	6,  // 23: stoker.state.v1.Job.tail:type_name -> stoker.state.v1.Chunk
+	28, // 24: stoker.state.v1.TaskSpan.span:type_name -> stoker.v1.IndexSpan
+	0,  // 25: stoker.state.v1.TaskSpan.standing:type_name -> stoker.state.v1.Standing
+	29, // 26: stoker.state.v1.TaskSpan.outcome:type_name -> stoker.v1.Outcome
+	30, // 27: stoker.state.v1.Records.records:type_name -> stoker.state.v1.Record
+	31, // 28: stoker.state.v1.Placement.stop:type_name -> stoker.state.v1.Stop
+	32, // 29: stoker.state.v1.Placement.signals:type_name -> stoker.v1.SignalOrder
+	10, // 30: stoker.state.v1.Placement.draws:type_name -> stoker.state.v1.Draw
+	33, // 31: stoker.state.v1.Draw.amount:type_name -> stoker.v1.Resources
+	34, // 32: stoker.state.v1.Event.event:type_name -> stoker.v1.Event
+	35, // 33: stoker.state.v1.DayUsage.usage:type_name -> stoker.v1.Usage
+	14, // 34: stoker.state.v1.RecentRuns.runs:type_name -> stoker.state.v1.Run
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_stoker_state_v1_snapshot_proto_init() }
@@ -1773,6 +1792,7 @@ func file_stoker_state_v1_snapshot_proto_init() {
 		(*Item_Event)(nil),
 		(*Item_Usage)(nil),
 		(*Item_RecentRuns)(nil),
+		(*Item_Member)(nil),
 		(*Item_Checksum)(nil),
 	}
 	type x struct{}

@@ -36,6 +36,9 @@ const (
 	// QuorumServiceListMastersProcedure is the fully-qualified name of the QuorumService's ListMasters
 	// RPC.
 	QuorumServiceListMastersProcedure = "/stoker.v1.QuorumService/ListMasters"
+	// QuorumServiceFindLeaderProcedure is the fully-qualified name of the QuorumService's FindLeader
+	// RPC.
+	QuorumServiceFindLeaderProcedure = "/stoker.v1.QuorumService/FindLeader"
 	// QuorumServiceAddMasterProcedure is the fully-qualified name of the QuorumService's AddMaster RPC.
 	QuorumServiceAddMasterProcedure = "/stoker.v1.QuorumService/AddMaster"
 	// QuorumServiceRemoveMasterProcedure is the fully-qualified name of the QuorumService's
@@ -50,6 +53,8 @@ const (
 // QuorumServiceClient is a client for the stoker.v1.QuorumService service.
 type QuorumServiceClient interface {
 	ListMasters(context.Context, *stokerv1.ListMastersRequest) (*stokerv1.ListMastersResponse, error)
+	// The cheapest call that only the leader answers. A client makes it before a stream, which is not sent on.
+	FindLeader(context.Context, *stokerv1.FindLeaderRequest) (*stokerv1.FindLeaderResponse, error)
 	// The master must be running. It gets its vote once it has caught up.
 	AddMaster(context.Context, *stokerv1.AddMasterRequest) (*stokerv1.AddMasterResponse, error)
 	RemoveMaster(context.Context, *stokerv1.RemoveMasterRequest) (*stokerv1.RemoveMasterResponse, error)
@@ -73,6 +78,13 @@ func NewQuorumServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			httpClient,
 			baseURL+QuorumServiceListMastersProcedure,
 			connect.WithSchema(quorumServiceMethods.ByName("ListMasters")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
+		findLeader: connect.NewClient[stokerv1.FindLeaderRequest, stokerv1.FindLeaderResponse](
+			httpClient,
+			baseURL+QuorumServiceFindLeaderProcedure,
+			connect.WithSchema(quorumServiceMethods.ByName("FindLeader")),
 			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 			connect.WithClientOptions(opts...),
 		),
@@ -107,6 +119,7 @@ func NewQuorumServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 // quorumServiceClient implements QuorumServiceClient.
 type quorumServiceClient struct {
 	listMasters  *connect.Client[stokerv1.ListMastersRequest, stokerv1.ListMastersResponse]
+	findLeader   *connect.Client[stokerv1.FindLeaderRequest, stokerv1.FindLeaderResponse]
 	addMaster    *connect.Client[stokerv1.AddMasterRequest, stokerv1.AddMasterResponse]
 	removeMaster *connect.Client[stokerv1.RemoveMasterRequest, stokerv1.RemoveMasterResponse]
 	backup       *connect.Client[stokerv1.BackupRequest, stokerv1.BackupResponse]
@@ -116,6 +129,15 @@ type quorumServiceClient struct {
 // ListMasters calls stoker.v1.QuorumService.ListMasters.
 func (c *quorumServiceClient) ListMasters(ctx context.Context, req *stokerv1.ListMastersRequest) (*stokerv1.ListMastersResponse, error) {
 	response, err := c.listMasters.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// FindLeader calls stoker.v1.QuorumService.FindLeader.
+func (c *quorumServiceClient) FindLeader(ctx context.Context, req *stokerv1.FindLeaderRequest) (*stokerv1.FindLeaderResponse, error) {
+	response, err := c.findLeader.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -153,6 +175,8 @@ func (c *quorumServiceClient) Restore(ctx context.Context) (*connect.ClientStrea
 // QuorumServiceHandler is an implementation of the stoker.v1.QuorumService service.
 type QuorumServiceHandler interface {
 	ListMasters(context.Context, *stokerv1.ListMastersRequest) (*stokerv1.ListMastersResponse, error)
+	// The cheapest call that only the leader answers. A client makes it before a stream, which is not sent on.
+	FindLeader(context.Context, *stokerv1.FindLeaderRequest) (*stokerv1.FindLeaderResponse, error)
 	// The master must be running. It gets its vote once it has caught up.
 	AddMaster(context.Context, *stokerv1.AddMasterRequest) (*stokerv1.AddMasterResponse, error)
 	RemoveMaster(context.Context, *stokerv1.RemoveMasterRequest) (*stokerv1.RemoveMasterResponse, error)
@@ -172,6 +196,13 @@ func NewQuorumServiceHandler(svc QuorumServiceHandler, opts ...connect.HandlerOp
 		QuorumServiceListMastersProcedure,
 		svc.ListMasters,
 		connect.WithSchema(quorumServiceMethods.ByName("ListMasters")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	quorumServiceFindLeaderHandler := connect.NewUnaryHandlerSimple(
+		QuorumServiceFindLeaderProcedure,
+		svc.FindLeader,
+		connect.WithSchema(quorumServiceMethods.ByName("FindLeader")),
 		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 		connect.WithHandlerOptions(opts...),
 	)
@@ -204,6 +235,8 @@ func NewQuorumServiceHandler(svc QuorumServiceHandler, opts ...connect.HandlerOp
 		switch r.URL.Path {
 		case QuorumServiceListMastersProcedure:
 			quorumServiceListMastersHandler.ServeHTTP(w, r)
+		case QuorumServiceFindLeaderProcedure:
+			quorumServiceFindLeaderHandler.ServeHTTP(w, r)
 		case QuorumServiceAddMasterProcedure:
 			quorumServiceAddMasterHandler.ServeHTTP(w, r)
 		case QuorumServiceRemoveMasterProcedure:
@@ -223,6 +256,10 @@ type UnimplementedQuorumServiceHandler struct{}
 
 func (UnimplementedQuorumServiceHandler) ListMasters(context.Context, *stokerv1.ListMastersRequest) (*stokerv1.ListMastersResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("stoker.v1.QuorumService.ListMasters is not implemented"))
+}
+
+func (UnimplementedQuorumServiceHandler) FindLeader(context.Context, *stokerv1.FindLeaderRequest) (*stokerv1.FindLeaderResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("stoker.v1.QuorumService.FindLeader is not implemented"))
 }
 
 func (UnimplementedQuorumServiceHandler) AddMaster(context.Context, *stokerv1.AddMasterRequest) (*stokerv1.AddMasterResponse, error) {

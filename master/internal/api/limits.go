@@ -1,0 +1,181 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/stoker/stoker/common/quota"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/config"
+	"github.com/stoker/stoker/master/state"
+	v1 "github.com/stoker/stoker/rpc/stokerv1/stokerv1connect"
+)
+
+// docs/security.md states these.
+const (
+	maxRequest           = 48 * units.MiB
+	maxMemberRequest     = 64 * units.KiB
+	maxHeaders           = 64 * units.KiB
+	streamsPerConnection = 1000
+
+	bytesPerAccount    = 256 * units.MiB // of the requests that it has open
+	listingsPerAccount = 4
+	maxPacing          = 2 * time.Second
+
+	callsPerStranger = 64 // by host
+	strangerTimeout  = 10 * time.Second
+)
+
+// listings cost far more to answer than to ask. One account's take turns, so that they leave the leader its CPUs.
+var listings = []string{
+	v1.JobServiceListJobsProcedure, v1.JobServiceListTasksProcedure, v1.JobServiceExplainProcedure,
+	v1.ClusterServiceListNodesProcedure, v1.AccountServiceGetUsageProcedure, v1.GatewayServiceGetRoomProcedure,
+}
+
+// guard keeps one caller from taking what the others need. The leader's inbox does the same for its turns.
+type guard struct {
+	limits    config.Limits
+	calls     *quota.Pool[state.Owner]
+	bytes     *quota.Pool[state.Owner]
+	strangers *quota.Pool[string]
+
+	mu       sync.Mutex
+	accounts map[state.Owner]*pace
+}
+
+type pace struct {
+	listings chan struct{}
+	rested   time.Time // when the submissions so far are paid for; guarded by the guard's mu
+}
+
+func newGuard(limits config.Limits) *guard {
+	return &guard{
+		limits: limits, calls: quota.NewPool[state.Owner](int64(limits.OpenCalls)), bytes: quota.NewPool[state.Owner](int64(bytesPerAccount)),
+		strangers: quota.NewPool[string](callsPerStranger), accounts: map[state.Owner]*pace{},
+	}
+}
+
+func exhausted(format string, args ...any) error {
+	return connect.NewError(connect.CodeResourceExhausted, fmt.Errorf(format, args...))
+}
+
+// serve calls next, unless the request is past a limit.
+func (g *guard) serve(w http.ResponseWriter, r *http.Request, v *visitor, next http.Handler) error {
+	account := v.admittedAs.Owner().Account()
+	switch {
+	case v.held == stranger:
+		host, _, _ := net.SplitHostPort(r.RemoteAddr) // the listener's form
+		if !g.strangers.Take(host, 1) {
+			return exhausted("%s has %d calls open without a credential, which is the limit", host, callsPerStranger)
+		}
+		defer g.strangers.Give(host, 1)
+		if err := http.NewResponseController(w).SetReadDeadline(time.Now().Add(strangerTimeout)); err != nil {
+			return err
+		}
+	case access[r.URL.Path]&members == 0: // nothing holds up heartbeats or Raft
+		if !g.calls.Take(account, 1) {
+			return exhausted("%v has %d calls open, which is the limit (limits.open_calls): send fewer at once", account, g.limits.OpenCalls)
+		}
+		defer g.calls.Give(account, 1)
+		if r.URL.Path != v1.QuorumServiceRestoreProcedure { // which has a limit of its own
+			body := &meteredBody{ReadCloser: r.Body, pool: g.bytes, account: account}
+			defer body.settle()
+			if err := body.reserve(r.Header); err != nil {
+				return err
+			}
+			r.Body = body
+		}
+		if slices.Contains(listings, r.URL.Path) {
+			turns := g.paceOf(account).listings
+			select {
+			case turns <- struct{}{}:
+				defer func() { <-turns }()
+			case <-r.Context().Done():
+				return r.Context().Err()
+			}
+		}
+	}
+	next.ServeHTTP(w, r)
+	return nil
+}
+
+func (g *guard) paceOf(account state.Owner) *pace {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.accounts[account] == nil {
+		g.accounts[account] = &pace{listings: make(chan struct{}, listingsPerAccount)}
+	}
+	return g.accounts[account]
+}
+
+// submit lets a second's worth of submissions through at once. It slows the next ones down to the rate, so that a
+// script's loop still works, and refuses those that would wait long.
+func (g *guard) submit(ctx context.Context, account state.Owner) error {
+	wait := g.book(g.paceOf(account), time.Now())
+	if wait > maxPacing {
+		return exhausted("%v submits more than %d times a second, which is the limit (limits.submit_rate): slow down, or submit an array", account, g.limits.SubmitRate)
+	}
+	if wait <= 0 {
+		return nil
+	}
+	select {
+	case <-time.After(wait):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (g *guard) book(p *pace, now time.Time) (wait time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	owed := max(p.rested.Sub(now), 0) + time.Second/time.Duration(g.limits.SubmitRate)
+	if wait = owed - time.Second; wait <= maxPacing {
+		p.rested = now.Add(owed)
+	}
+	return wait
+}
+
+// meteredBody charges what is read of a request to its account, until the request ends.
+type meteredBody struct {
+	io.ReadCloser
+	pool    *quota.Pool[state.Owner]
+	account state.Owner
+	charged int64
+}
+
+// reserve charges a compressed request as the most that it may come to.
+func (b *meteredBody) reserve(header http.Header) error {
+	for _, name := range []string{"Content-Encoding", "Connect-Content-Encoding", "Grpc-Encoding"} {
+		if encoding := header.Get(name); encoding != "" && encoding != "identity" {
+			return b.charge(int64(maxRequest))
+		}
+	}
+	return nil
+}
+
+func (b *meteredBody) Read(into []byte) (int, error) {
+	n, err := b.ReadCloser.Read(into)
+	if refusal := b.charge(int64(n)); refusal != nil {
+		return 0, refusal
+	}
+	return n, err
+}
+
+func (b *meteredBody) charge(size int64) error {
+	if !b.pool.Take(b.account, size) {
+		return exhausted("the open requests of %v come to more than the limit of %v: send fewer at once", b.account, bytesPerAccount)
+	}
+	b.charged += size
+	return nil
+}
+
+func (b *meteredBody) settle() { b.pool.Give(b.account, b.charged) }
