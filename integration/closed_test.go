@@ -16,9 +16,7 @@ import (
 	"github.com/stoker/stoker/rpc"
 )
 
-func TestEveryCallNeedsAToken(t *testing.T) {
-	t.Parallel()
-	c := cluster.Start(t, cluster.Options{Masters: 3})
+func routes() []string {
 	routes := []string{"/member/raft", "/member/status"}
 	protoregistry.GlobalFiles.RangeFilesByPackage("stoker.v1", func(file protoreflect.FileDescriptor) bool {
 		for i := range file.Services().Len() {
@@ -29,8 +27,14 @@ func TestEveryCallNeedsAToken(t *testing.T) {
 		}
 		return true
 	})
+	return routes
+}
+
+func TestEveryCallNeedsAToken(t *testing.T) {
+	t.Parallel()
+	c := cluster.Start(t, cluster.Options{Masters: 3})
 	stranger, _ := rpc.NewToken()
-	for _, route := range routes {
+	for _, route := range routes() {
 		for _, m := range c.Masters {
 			for _, authorization := range []string{"", "Bearer ", "Bearer " + stranger} {
 				request := cluster.Must(http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+m.Address()+route, strings.NewReader("{}")))(t)

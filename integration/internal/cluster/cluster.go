@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"crypto/tls"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/pki"
 	"github.com/stoker/stoker/config"
 	"github.com/stoker/stoker/rpc"
 )
@@ -29,6 +31,8 @@ type Options struct {
 	Set []string
 	// Cuttable allows Cut. All traffic to the first masters then passes through this process, which slows it.
 	Cuttable bool
+	// TLS puts the members and Client on mutual TLS, and gives each member a socket.
+	TLS bool
 }
 
 // Cluster is a sandbox whose commands, and Client, talk to its own masters as the administrator.
@@ -39,11 +43,14 @@ type Cluster struct {
 	Masters, Workers []*Member
 	Client           *rpc.Client
 	Token            string
+	// Authority is nil without Options.TLS.
+	Authority *pki.Authority
 
-	settings config.Settings // what members have in common
-	subnet   string
-	network  *network
-	cuttable bool
+	settings  config.Settings // what members have in common
+	subnet    string
+	network   *network
+	cuttable  bool
+	clientTLS *tls.Config
 }
 
 // Start starts a cluster and waits until it is ready. If the test fails, the ends of the members' logs are shown.
@@ -66,6 +73,9 @@ func Plan(t T, options Options) *Cluster {
 	c.settings = Must(config.Load("", slices.Concat(
 		[]string{"worker.run_as_self=true", fmt.Sprint("worker.cpus=", cmp.Or(options.CPUs, 4))}, options.Set)))(t)
 	c.settings.TokenFile = c.Path("token")
+	if options.TLS {
+		c.makeAuthority()
+	}
 	peers := map[string]string{}
 	for i := range cmp.Or(options.Masters, 1) {
 		c.settings.Masters = append(c.settings.Masters, c.masterAddress(i+1))
@@ -100,6 +110,7 @@ func (c *Cluster) PlanMaster(overrides ...string) *Member {
 	own := &m.Settings.Master
 	own.Name, own.DataDir, own.Listen, own.Join = m.Name, m.DataDir(), c.masterAddress(len(c.Masters)+1), true
 	m.Set(overrides...)
+	m.certify(pki.Master, m.Settings.Master.Name)
 	c.Masters = append(c.Masters, m)
 	return m
 }
@@ -110,6 +121,7 @@ func (c *Cluster) PlanWorker(overrides ...string) *Member {
 	m := c.newMember("worker", len(c.Workers)+1)
 	m.Settings.Worker.Name, m.Settings.Worker.DataDir = ids.Node(m.Name), m.DataDir()
 	m.Set(overrides...)
+	m.certify(pki.Worker, string(m.Settings.Worker.Name))
 	c.Workers = append(c.Workers, m)
 	return m
 }
@@ -159,7 +171,7 @@ func (c *Cluster) Dial(token string, masters ...string) *rpc.Client {
 	if len(masters) == 0 {
 		masters = c.settings.Masters
 	}
-	client := Must(rpc.New(rpc.Options{Masters: masters, Token: token, ConnectTimeout: Patience}))(c.t)
+	client := Must(rpc.New(rpc.Options{Masters: masters, Token: token, TLS: c.clientTLS, ConnectTimeout: Patience}))(c.t)
 	c.t.Cleanup(client.Close)
 	return client
 }

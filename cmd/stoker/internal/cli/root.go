@@ -50,7 +50,8 @@ func Root() *cobra.Command {
 		reserveCommand(), reservationsCommand(), releaseCommand(),
 		gridCommand(), offerCommand(), confirmCommand(), declineCommand(), roomCommand())
 	section("Running a cluster",
-		upCommand(), downCommand(), masterCommand(), workerCommand(), nodesCommand(), drainCommand(), resumeCommand(),
+		upCommand(), downCommand(), initCommand(), inviteCommand(), joinCommand(), membersCommand(),
+		masterCommand(), workerCommand(), loginCommand(), nodesCommand(), drainCommand(), resumeCommand(),
 		mastersCommand(), backupCommand(), restoreCommand(), userCommand(), tokenCommand(), simulateCommand())
 	section("Moving from Slurm", slurmCommand())
 	root.AddCommand(versionCommand(), keeperCommand())

@@ -8,13 +8,15 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
+	"github.com/stoker/stoker/cmd/stoker/internal/machine"
+	"github.com/stoker/stoker/common/pki"
 	"github.com/stoker/stoker/config"
 	"github.com/stoker/stoker/master"
 	"github.com/stoker/stoker/worker"
 )
 
 func masterCommand() *cobra.Command {
-	command := serving(master.Run, &cobra.Command{
+	command := serving(machine.Attend(pki.Master, master.Run), &cobra.Command{
 		Use:   "master --config FILE",
 		Short: "Run a master",
 		Long: `Run a master, with its log on standard error. On SIGTERM or Ctrl-C a leader
@@ -26,7 +28,7 @@ hands over before it stops.`,
 }
 
 func workerCommand() *cobra.Command {
-	return serving(worker.Run, &cobra.Command{
+	return serving(machine.Attend(pki.Worker, worker.Run), &cobra.Command{
 		Use:   "worker --config FILE",
 		Short: "Run a worker",
 		Long: `Run a worker, with its log on standard error. On SIGTERM or Ctrl-C it gives
@@ -35,8 +37,18 @@ back its leases and stops its tasks, which then run elsewhere.`,
 	})
 }
 
+func loginCommand() *cobra.Command {
+	return serving(machine.Attend(pki.Login, machine.RunLogin), &cobra.Command{
+		Use:   "login --config FILE",
+		Short: "Run a login node's service",
+		Long: `Run a login node's service, with its log on standard error. It lets the
+machine's users reach the cluster as themselves, with no token.`,
+		Example: "  stoker login --config /etc/stoker/login.toml",
+	})
+}
+
 // serving makes command run a member of a cluster until a signal asks it to stop. A second signal ends it at once.
-func serving(run func(context.Context, config.Settings, hclog.Logger) error, command *cobra.Command) *cobra.Command {
+func serving(run machine.Runner, command *cobra.Command) *cobra.Command {
 	load := addSettingsFlags(command)
 	command.Args = noArguments
 	command.RunE = func(command *cobra.Command, _ []string) error {

@@ -191,7 +191,7 @@ func sum(skipped map[simulator.Skip]int) (jobs int) {
 
 type simulationObject struct {
 	figuresObject
-	Period  float64       `json:"period_s"`
+	Period  float64                `json:"period_s"`
 	Classes []simulatedClassObject `json:"classes"`
 }
 

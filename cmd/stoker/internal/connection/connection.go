@@ -9,19 +9,25 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"time"
 	"unicode"
 
+	"github.com/stoker/stoker/cmd/stoker/internal/machine"
+	"github.com/stoker/stoker/common/address"
 	"github.com/stoker/stoker/config"
 	"github.com/stoker/stoker/rpc"
 )
 
 // The variables that a client reads.
 const (
-	HomeVariable    = "STOKER_HOME"
-	MastersVariable = "STOKER_MASTERS"
-	TokenVariable   = "STOKER_TOKEN"
+	HomeVariable      = "STOKER_HOME"
+	MastersVariable   = "STOKER_MASTERS"
+	TokenVariable     = "STOKER_TOKEN"
+	AuthorityVariable = "STOKER_AUTHORITY"
+	SocketVariable    = "STOKER_SOCKET"
 )
 
 // DefaultTimeout is how long a command looks for a master.
@@ -52,49 +58,86 @@ func SettingsFile(home string) string { return filepath.Join(home, "client.toml"
 
 // ReadSettings reads the client's settings. With no such file, they are the defaults.
 func ReadSettings(home string) (config.Settings, error) {
-	if _, err := os.Stat(SettingsFile(home)); errors.Is(err, fs.ErrNotExist) {
+	// After su or sudo, HOME may be another's, and a service's may be /dev/null.
+	if _, err := os.Stat(SettingsFile(home)); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) ||
+		errors.Is(err, fs.ErrPermission) && len(machine.Installed()) > 0 {
 		return config.Default(), nil
 	}
 	return config.Load(SettingsFile(home), nil)
 }
 
 // Open returns a client of the configured cluster, or ErrNoCluster. It calls no master.
+//
+// The cluster is the first that is named: by the environment, by the user's settings, or by those of a member on this machine.
 func Open(timeout time.Duration) (*rpc.Client, error) {
-	options := rpc.Options{
-		Masters:        strings.FieldsFunc(os.Getenv(MastersVariable), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }),
-		Token:          strings.TrimSpace(os.Getenv(TokenVariable)),
-		ConnectTimeout: timeout,
+	options, err := find()
+	if err != nil {
+		return nil, err
 	}
-	if len(options.Masters) == 0 || options.Token == "" {
-		if err := fillFromSettings(&options); err != nil {
-			return nil, err
-		}
+	options.ConnectTimeout = timeout
+	client, err := rpc.New(options)
+	if errors.Is(err, rpc.ErrNeedsTLS) {
+		err = fmt.Errorf("%w: copy /etc/stoker/authority.pem from any member, and set %s to its path", err, AuthorityVariable)
 	}
-	return rpc.New(options)
+	return client, err
 }
 
-func fillFromSettings(options *rpc.Options) (err error) {
+func find() (options rpc.Options, err error) {
+	options = rpc.Options{
+		Masters: strings.FieldsFunc(os.Getenv(MastersVariable), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }),
+		Token:   strings.TrimSpace(os.Getenv(TokenVariable)),
+	}
+	if socket := os.Getenv(SocketVariable); socket != "" && len(options.Masters) == 0 {
+		options.Socket = socket
+		return options, nil
+	}
+	authority := os.Getenv(AuthorityVariable)
+	onLoopback := !slices.ContainsFunc(options.Masters, func(master string) bool { return !address.IsLoopback(master) })
 	var settings config.Settings
 	home, homeless := Home()
-	if homeless == nil {
+	if homeless == nil && (len(options.Masters) == 0 || options.Token == "" || authority == "" && !onLoopback) {
 		if settings, err = ReadSettings(home); err != nil {
-			return err
+			return options, err
 		}
 	}
 	if len(options.Masters) == 0 {
-		options.Masters = settings.Masters
+		options.Masters, options.Socket = settings.Masters, settings.Socket
 	}
+	if len(options.Masters) == 0 && options.Socket == "" {
+		if options.Socket, err = memberSocket(); err != nil {
+			return options, err
+		}
+	}
+	if options.Token == "" && settings.TokenFile != "" && (len(options.Masters) > 0 || options.Socket != "") {
+		if options.Token, err = config.ReadToken(settings.TokenFile); err != nil {
+			return options, err
+		}
+	}
+	file := SettingsFile(cmp.Or(home, "$"+HomeVariable))
 	switch {
+	case options.Socket != "":
+		return options, nil
 	case len(options.Masters) == 0 && options.Token == "" && settings.TokenFile == "":
-		return ErrNoCluster
+		return options, ErrNoCluster
 	case len(options.Masters) == 0:
 		// Half a configuration is a mistake, and must not send work to this machine.
-		return fmt.Errorf("there is a token but no master to show it to: set %s, or masters in %s", MastersVariable, SettingsFile(cmp.Or(home, "$"+HomeVariable)))
-	case options.Token != "":
-		return nil
-	case settings.TokenFile == "":
-		return fmt.Errorf("there is no token for the cluster: set %s, or token_file in %s", TokenVariable, SettingsFile(cmp.Or(home, "$"+HomeVariable)))
+		return options, fmt.Errorf("there is a token but no master to show it to: set %s, or masters in %s", MastersVariable, file)
+	case options.Token == "":
+		return options, fmt.Errorf("there is no token for the cluster: set %s, or token_file in %s", TokenVariable, file)
 	}
-	options.Token, err = config.ReadToken(settings.TokenFile)
-	return err
+	if authority = cmp.Or(authority, settings.TLS.Authority); authority != "" {
+		options.TLS, err = rpc.Trust(authority)
+	}
+	return options, err
+}
+
+// memberSocket goes by a member's settings and not by its socket, so that work never falls back to this machine
+// because the member is down.
+func memberSocket() (string, error) {
+	for _, member := range machine.Installed() {
+		if settings, err := config.Load(member.Settings(), nil); err != nil || settings.Socket != "" {
+			return settings.Socket, err
+		}
+	}
+	return "", nil
 }
