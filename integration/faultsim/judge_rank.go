@@ -37,6 +37,11 @@ func (j *judge) overdue(job *state.Job) bool {
 	return !j.settings.Queue.Guard.Off && j.at().Since(job.ReadyAt) >= j.settings.Queue.Guard.After
 }
 
+// impatient is the second way to an earmark, which only the learned order has.
+func (j *judge) impatient(job *state.Job) bool {
+	return !j.settings.Queue.Guard.Off && job.Estimate > 0 && j.at().Since(job.ReadyAt) >= 10*job.Estimate
+}
+
 func (j *judge) withinCap(job *state.Job, more int) bool {
 	caps := j.replica.Caps(job.Owner)
 	return caps == nil || caps.RunningCpus == nil || j.replica.Load(job.Owner).RunningCPUs+int64(more)*job.Need.CPUs <= caps.GetRunningCpus()
@@ -93,7 +98,7 @@ func (j *judge) surelyFits(job *state.Job, node *state.Node) bool {
 		return false
 	}
 	for other := range j.replica.UnfinishedJobs(0, false) {
-		mayHaveEarmark := other.ID != job.ID && j.overdue(other) && j.classRank(other) <= j.classRank(job) && other.Queued+other.Leased > 0 && !j.outranks(job, other)
+		mayHaveEarmark := other.ID != job.ID && (j.overdue(other) || j.impatient(other)) && j.classRank(other) <= j.classRank(job) && other.Queued+other.Leased > 0 && !j.outranks(job, other)
 		mayBeRecalled := other.Leased > 0 && j.classRank(other) < j.classRank(job)
 		if mayHaveEarmark || mayBeRecalled {
 			return false
