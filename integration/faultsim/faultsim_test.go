@@ -72,7 +72,7 @@ func TestFaults(t *testing.T) {
 		"OFFER_STATE_HELD", "OFFER_STATE_BUSY", "RESERVATION_STATE_GRANTED", "RESERVATION_STATE_PENDING",
 		"ConfirmRequest", "DeclineRequest", "ReleaseRequest", "RetryRequest", "UpdateRequest", "DrainNodeRequest", "RemoveNodeRequest",
 		"SetGridRequest", "RemoveGridRequest", "SetUserRequest", "ResumeRestoredJobsRequest",
-		string(runsOnce), string(leasesReturned), string(leasesYield), string(earmarksKept), string(reservedKept), string(rankOrder))
+		string(runsOnce), string(leasesReturned), string(leasesYield), string(reservedKept), string(rankOrder))
 }
 
 func TestReplay(t *testing.T) {

@@ -174,7 +174,8 @@ func (j *judge) restored(s *state.State) {
 		for index, task := range record.tasks {
 			id := ids.Task{Job: job.ID, Index: index}
 			tried := s.Tried(id)
-			*task = taskRecord{started: task.started, retries: tried.Retries, failedOn: slices.Clone(tried.FailedOn)}
+			// As on any lost node, a lease counts as an attempt.
+			*task = taskRecord{started: task.started || tried.Attempts > 0, retries: tried.Retries, failedOn: slices.Clone(tried.FailedOn)}
 			if end := s.TaskState(id); end != stokerv1.State_STATE_WAITING {
 				task.end = end
 			}

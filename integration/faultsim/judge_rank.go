@@ -82,8 +82,8 @@ func (j *judge) wants(job *state.Job, node *state.Node) bool {
 	if hasData(job, node.Profile) {
 		return true
 	}
-	for ahead := range j.replica.Group(job) { // jobs that are alike keep their order
-		if ahead.ID <= job.ID && j.awaitsData(ahead) {
+	for ahead := range j.replica.UnfinishedJobs(job.ID, true) { // jobs that are alike keep their order
+		if ahead.GroupName() == job.GroupName() && ahead.Queued+ahead.Leased > 0 && j.awaitsData(ahead) {
 			return false
 		}
 	}
