@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"sync"
 
 	"github.com/stoker/stoker/integration/internal/cluster"
 )
@@ -18,23 +19,26 @@ import (
 type trial struct {
 	name string
 	run  func(cluster.T) []figure
+	// mostlyWaits lets the runs share the machine.
+	mostlyWaits bool
 }
 
 var trials = []trial{
-	{"true", shortTasks},
-	{"sleep", sleepingTasks},
-	{"periodic", periodicHeartbeats},
-	{"slurm", besideSlurm},
-	{"submits", singleSubmits},
-	{"masters", mastersAlone},
-	{"scale", thousandsOfWorkers},
-	{"array", hugeArray},
-	{"queue", deepQueue},
-	{"history", longHistory},
-	{"simulate", simulateTrace},
-	{"footprint", footprint},
-	{"gain", preschedulingGain},
-	{"locality", locality},
+	{name: "true", run: shortTasks},
+	{name: "tls", run: securely},
+	{name: "sleep", run: sleepingTasks},
+	{name: "periodic", run: periodicHeartbeats, mostlyWaits: true},
+	{name: "slurm", run: besideSlurm},
+	{name: "submits", run: singleSubmits},
+	{name: "masters", run: mastersAlone},
+	{name: "scale", run: thousandsOfWorkers},
+	{name: "array", run: hugeArray},
+	{name: "queue", run: deepQueue},
+	{name: "history", run: longHistory},
+	{name: "simulate", run: simulateTrace},
+	{name: "footprint", run: footprint},
+	{name: "gain", run: preschedulingGain},
+	{name: "locality", run: locality, mostlyWaits: true},
 }
 
 var tracePath = flag.String("trace", "", "the LCG log of the Parallel Workloads Archive, for the simulate trial")
@@ -52,10 +56,15 @@ func main() {
 			if !wanted.MatchString(trial.name) {
 				continue
 			}
-			var results [][]figure
-			for range max(*runs, 1) {
-				results = append(results, trial.run(t))
+			results := make([][]figure, max(*runs, 1))
+			var running sync.WaitGroup
+			for i := range results {
+				running.Go(func() { results[i] = trial.run(t) })
+				if !trial.mostlyWaits {
+					running.Wait()
+				}
 			}
+			running.Wait()
 			for _, f := range medians(results) {
 				fmt.Println(f)
 				all = append(all, f)

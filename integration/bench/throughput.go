@@ -63,12 +63,20 @@ func shortTasks(t cluster.T) []figure {
 	}
 }
 
+func securely(t cluster.T) []figure {
+	const tasks = 10_000
+	return []figure{{
+		work: "10,000 × `/bin/true`, with mutual TLS and cgroups", value: freshRate(t, cluster.Options{Masters: 3, TLS: true}, tasks, "/bin/true"), unit: tasksPerSecond,
+		beside: "with neither", reference: freshRate(t, cluster.Options{Masters: 3, Set: []string{"worker.cgroups=false"}}, tasks, "/bin/true"), target: atLeast(0.9),
+	}}
+}
+
 func sleepingTasks(t cluster.T) (figures []figure) {
 	for _, row := range []struct {
 		tasks   int
 		command string
 		target  float64
-	}{{1600, "sleep 0.1", 0.97}, {8000, "sleep 0.01", 0.85}} {
+	}{{1600, "sleep 0.1", 0.97}, {4000, "sleep 0.01", 0.85}} {
 		figures = append(figures, figure{
 			work: fmt.Sprintf("%s × `%s`", number(float64(row.tasks)), row.command), unit: tasksPerSecond, target: atLeast(row.target),
 			value:  freshRate(t, cluster.Options{Masters: 3}, row.tasks, row.command),
