@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -103,8 +104,8 @@ func (s *Settings) override(override string) error {
 	}
 	// Only section.setting.name has three parts, and a name may hold dots.
 	parts := strings.SplitN(strings.TrimSpace(key), ".", 3)
-	for i := len(parts) - 1; i >= 0; i-- {
-		value = map[string]any{parts[i]: value}
+	for _, part := range slices.Backward(parts) {
+		value = map[string]any{part: value}
 	}
 	return assign(reflect.ValueOf(s).Elem(), "", value)
 }

@@ -77,7 +77,7 @@ func TestSecondMasterAndDamagedLogGetAClearMessage(t *testing.T) {
 	t.Parallel()
 	c := cluster.Start(t, cluster.Options{Workers: 1})
 	m, job := c.Masters[0], c.Submit("--", "true")
-	wantFailureNaming(t, c.Run("master", "--config", m.SettingsFile()), "another master uses "+m.DataDir())
+	checkSays(t, c.Run("master", "--config", m.SettingsFile()), 1, "another master uses "+m.DataDir())
 	job.Succeed()
 	m.Stop()
 
@@ -85,7 +85,7 @@ func TestSecondMasterAndDamagedLogGetAClearMessage(t *testing.T) {
 	sound := cluster.Must(os.ReadFile(path))(t)
 	for _, damaged := range [][]byte{nil, sound[:3*os.Getpagesize()], bytes.ReplaceAll(sound, []byte("worker-1"), []byte("worker-2"))} {
 		cluster.Check(t, os.WriteFile(path, damaged, 0o600))
-		wantFailureNaming(t, c.Run("master", "--config", m.SettingsFile()), path+" is damaged")
+		checkSays(t, c.Run("master", "--config", m.SettingsFile()), 1, path+" is damaged")
 		if !bytes.Equal(cluster.Must(os.ReadFile(path))(t), damaged) {
 			t.Error("the damaged file was changed")
 		}

@@ -119,12 +119,12 @@ type standIn struct {
 	beat   *stokerv1.Heartbeat
 }
 
-func newStandIn(t *testing.T, client *rpc.Client, name, instance string) *standIn {
+func newStandIn(t *testing.T, client *rpc.Client, instance string) *standIn {
 	status(t, client) // finds the leader
 	stream, err := client.Workers.Exchange(t.Context())
 	must(t, err)
 	t.Cleanup(func() { _ = stream.CloseRequest() })
-	profile := &stokerv1.NodeProfile{Name: name, Capacity: &stokerv1.Resources{Cpus: 1, MemoryBytes: 1 << 30}}
+	profile := &stokerv1.NodeProfile{Name: "w", Capacity: &stokerv1.Resources{Cpus: 1, MemoryBytes: 1 << 30}}
 	w := &standIn{t, stream, &stokerv1.Heartbeat{Profile: profile, Instance: instance, Boot: 1}}
 	w.send()
 	return w

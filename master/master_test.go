@@ -27,7 +27,7 @@ func wantError(t *testing.T, err error, text string) {
 func TestOneTaskFromSubmitToOutput(t *testing.T) {
 	t.Parallel()
 	_, client := startOne(t)
-	worker := newStandIn(t, client, "w", "one").awaitAcknowledgement()
+	worker := newStandIn(t, client, "one").awaitAcknowledgement()
 	job := submit(t, client)
 	task := worker.awaitTask()
 	var last *stokerv1.WatchJobResponse
@@ -65,8 +65,8 @@ func TestOneTaskFromSubmitToOutput(t *testing.T) {
 func TestSecondWorkerOfOneNameIsRefusedAndTheFirstKeepsItsOrders(t *testing.T) {
 	t.Parallel()
 	_, client := startOne(t)
-	first := newStandIn(t, client, "w", "one").awaitAcknowledgement()
-	if _, err := newStandIn(t, client, "w", "two").stream.Receive(); connect.CodeOf(err) != connect.CodeFailedPrecondition {
+	first := newStandIn(t, client, "one").awaitAcknowledgement()
+	if _, err := newStandIn(t, client, "two").stream.Receive(); connect.CodeOf(err) != connect.CodeFailedPrecondition {
 		t.Errorf("got %v", err)
 	}
 	if job := submit(t, client); first.awaitTask().GetJob() != job {
@@ -77,7 +77,7 @@ func TestSecondWorkerOfOneNameIsRefusedAndTheFirstKeepsItsOrders(t *testing.T) {
 func TestLastHeartbeatIsAnsweredAfterTheWorkerHasClosed(t *testing.T) {
 	t.Parallel()
 	_, client := startOne(t)
-	worker := newStandIn(t, client, "w", "one")
+	worker := newStandIn(t, client, "one")
 	must(t, worker.stream.CloseRequest())
 	if _, err := worker.awaitAcknowledgement().stream.Receive(); !errors.Is(err, io.EOF) {
 		t.Errorf("got %v", err)
@@ -108,7 +108,7 @@ func TestC17RepeatedSubmitOverPlainHTTPMakesOneJobAcrossARestart(t *testing.T) {
 	client := connectAs(t, clusterToken, settings)
 	for range 2 {
 		stop := start(t, settings)
-		newStandIn(t, client, "w", "one").awaitAcknowledgement()
+		newStandIn(t, client, "one").awaitAcknowledgement()
 		_, reply := post(t, settings, "/stoker.v1.JobService/Submit", `{"spec": {"command": ["true"]}}`,
 			"Authorization", "Bearer "+clusterToken, rpc.IdempotencyKeyHeader, "key")
 		if reply != `{"job":"1"}` {
@@ -138,7 +138,7 @@ func TestC18NewWorkIsRefusedBelowTheFloorAndTheRestGoesOn(t *testing.T) {
 	t.Parallel()
 	settings := newSettings(t, "m")
 	stop, client := start(t, settings), connectAs(t, clusterToken, settings)
-	newStandIn(t, client, "w", "one").awaitAcknowledgement()
+	newStandIn(t, client, "one").awaitAcknowledgement()
 	job := submit(t, client)
 	stop()
 

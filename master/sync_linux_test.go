@@ -117,7 +117,7 @@ func TestF1NothingLeavesASingleMasterBeforeItsSync(t *testing.T) {
 	t.Parallel()
 	settings := newSettings(t, "m")
 	breakSyncs, client := startChild(t, settings), connectAs(t, clusterToken, settings)
-	worker := newStandIn(t, client, "w", "one").awaitAcknowledgement()
+	worker := newStandIn(t, client, "one").awaitAcknowledgement()
 	breakSyncs()
 	wantNoAcknowledgement(t, client, worker)
 	for reply := ""; !strings.Contains(reply, "master m cannot write to its disk") && t.Context().Err() == nil; {
@@ -135,7 +135,7 @@ func TestF1NothingLeavesTheLeaderBeforeAMajorityHasSynced(t *testing.T) {
 		breakSyncs[settings.Master.Name] = startChild(t, settings)
 	}
 	client := connectAs(t, clusterToken, quorum...)
-	worker := newStandIn(t, client, "w", "one").awaitAcknowledgement()
+	worker := newStandIn(t, client, "one").awaitAcknowledgement()
 	masters, err := client.Quorum.ListMasters(t.Context(), &stokerv1.ListMastersRequest{})
 	must(t, err)
 	for _, m := range masters.GetMasters() {
