@@ -80,7 +80,7 @@ func (t *Turn) RemoveGrid(call Call, req *stokerv1.RemoveGridRequest) (Reply[*st
 			return err
 		}
 		if jobs := t.draft.Load(state.Owner{Class: class}).Jobs; jobs > 0 && !req.GetCancelJobs() {
-			return refuse(connect.CodeFailedPrecondition, "grid %s has %d unfinished jobs: wait for them, or have them cancelled with it", class, jobs)
+			return refuse(connect.CodeFailedPrecondition, "grid %s has unfinished jobs (%d): wait for them, or have them cancelled with it", class, jobs)
 		}
 		// The pass will not come to a class that is gone.
 		t.bids = slices.DeleteFunc(t.bids, func(bid scheduler.Bid) bool {

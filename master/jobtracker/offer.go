@@ -55,7 +55,7 @@ func (t *Turn) checkHoldsCap(owner state.Owner) error {
 		}
 	}
 	if holds >= caps.GetHolds() {
-		return refuse(connect.CodeResourceExhausted, "%v has reached its cap of %d holds: confirm or decline one first", owner, caps.GetHolds())
+		return refuse(connect.CodeResourceExhausted, "%v has reached its cap on holds, %d: confirm or decline one first", owner, caps.GetHolds())
 	}
 	return nil
 }

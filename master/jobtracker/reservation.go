@@ -55,10 +55,12 @@ func (t *Turn) checkReservation(caller state.Caller, r *stokerv1.Reservation, va
 		return refuse(connect.CodeInvalidArgument, "a reservation needs a validity above 0s")
 	case r.GetCount() > maxPieces:
 		return refuse(connect.CodeInvalidArgument, "a count of %d is above the limit of %d", r.GetCount(), maxPieces)
+	case pieces == 0:
+		return refuse(connect.CodeFailedPrecondition, "the cluster could never cover %v on one node: see \"stoker nodes\", and reserve several smaller pieces with --count", piece)
 	case pieces < int64(r.GetCount()):
 		return refuse(connect.CodeFailedPrecondition, "the cluster could never cover %d × %v: its nodes have room for %d such pieces in all", r.GetCount(), piece, pieces)
 	case caps != nil && caps.ReservedCpus != nil && reserved+cpus > caps.GetReservedCpus():
-		return refuse(connect.CodeResourceExhausted, "%v has %d CPUs reserved, and %d more would pass the cap of %d: release some first", owner, reserved, cpus, caps.GetReservedCpus())
+		return refuse(connect.CodeResourceExhausted, "%v has %d CPUs reserved, and %d more would pass the cap of %d: ask for fewer, or release some", owner, reserved, cpus, caps.GetReservedCpus())
 	case valid >= maxReservations:
 		return refuse(connect.CodeResourceExhausted, "the cluster has %d reservations, which is the limit: release some first", valid)
 	}

@@ -5,8 +5,6 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/dustin/go-humanize/english"
-
 	"github.com/stoker/stoker/common/ids"
 	"github.com/stoker/stoker/common/units"
 	"github.com/stoker/stoker/master/internal/scheduler"
@@ -66,7 +64,11 @@ func (e *explanation) array() {
 	}
 	for _, group := range job.Failures {
 		example := ids.Task{Job: job.ID, Index: ids.Index(group.GetIndexes()[0])}
-		e.say("%s, such as %v: %s.", english.Plural(int(group.GetCount()), "task", ""), example, describe(e.outcome(job, group.GetOutcome())))
+		which := fmt.Sprintf("Task %v", example)
+		if group.GetCount() > 1 {
+			which = fmt.Sprintf("%d tasks, such as %v", group.GetCount(), example)
+		}
+		e.say("%s: %s.", which, describe(e.outcome(job, group.GetOutcome())))
 	}
 	if len(job.Failures) > 0 {
 		e.say("Ask about one task, as in \"stoker why %d_%d\", to see each of its attempts.", job.ID, job.Failures[0].GetIndexes()[0])

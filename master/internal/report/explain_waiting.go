@@ -60,8 +60,13 @@ func (e *explanation) waiting(obstacle scheduler.Obstacle, started func(*state.S
 		e.say("It may have only %s running or leased at once: \"stoker update %d --max-running N\" changes that.",
 			english.Plural(int(job.Controls.GetMaxRunning()), "task", ""), job.ID)
 	case scheduler.Cap:
-		e.say("A task needs %v, and %v has %d of its cap of %d running CPUs, leases and holds included.",
-			resource.Set{CPUs: job.Need.CPUs}, job.Owner, e.State.Load(job.Owner).RunningCPUs, e.State.Caps(job.Owner).GetRunningCpus())
+		need, limit := resource.Set{CPUs: job.Need.CPUs}, e.State.Caps(job.Owner).GetRunningCpus()
+		if need.CPUs > limit {
+			e.say("%s needs %v, and %v is capped at %d, so it waits until an administrator raises the cap.", e.eachTask(), need, job.Owner, limit)
+			return
+		}
+		e.say("%s needs %v, and %v has %d of its cap of %d running CPUs, leases and holds included.",
+			e.eachTask(), need, job.Owner, e.State.Load(job.Owner).RunningCPUs, limit)
 	default:
 		e.nodes()
 		e.rank()
@@ -71,6 +76,13 @@ func (e *explanation) waiting(obstacle scheduler.Obstacle, started func(*state.S
 		e.response.ExpectedStart = at.Message()
 		e.say("Expected start: in %s, if tasks use their whole time limits and no higher-ranked work arrives.", units.About(at.Since(now)))
 	}
+}
+
+func (e *explanation) eachTask() string {
+	if e.job.Total > 1 {
+		return "Each task"
+	}
+	return "It"
 }
 
 func (e *explanation) dependencies(matching bool) {
@@ -113,10 +125,10 @@ func some(names []string, conjunction string) string {
 func (e *explanation) nodes() {
 	findings := e.survey.Findings(e.job)
 	if len(findings) == 0 {
-		e.say("It needs %v, and no worker has registered yet.", e.job.Need)
+		e.say("%s needs %v, and no worker has registered yet.", e.eachTask(), e.job.Need)
 		return
 	}
-	e.say("It needs %v.", e.job.Need)
+	e.say("%s needs %v.", e.eachTask(), e.job.Need)
 	slices.SortStableFunc(findings, func(a, b scheduler.Finding) int {
 		return cmp.Or(cmp.Compare(b.Obstacle, a.Obstacle), cmp.Compare(a.Lacks.CPUs, b.Lacks.CPUs), cmp.Compare(a.Lacks.Memory, b.Lacks.Memory))
 	})
@@ -193,10 +205,18 @@ func (e *explanation) name(job *state.Job) string {
 }
 
 func (e *explanation) rank() {
-	if front, jobs, tasks := e.survey.Ahead(e.job); front == nil {
+	front, jobs, tasks := e.survey.Ahead(e.job)
+	ahead := english.Plural(jobs, "job", "")
+	if tasks > uint64(jobs) {
+		ahead += fmt.Sprintf(" with %d tasks", tasks)
+	}
+	switch {
+	case front == nil:
 		e.say("It is first in the queue.")
-	} else {
-		e.say("Ahead of it in the queue: %s with %s, starting with %s.", english.Plural(jobs, "job", ""), english.Plural(int(tasks), "task", ""), e.name(front))
+	case e.Caller.Sees(front.Owner):
+		e.say("Ahead of it in the queue: %s, starting with %s.", ahead, e.name(front))
+	default:
+		e.say("Ahead of it in the queue: %s.", ahead)
 	}
 	if mark, ok := e.survey.Earmark(e.job); ok {
 		e.say("It has waited so long that capacity on %s is earmarked for it.", mark.Node)

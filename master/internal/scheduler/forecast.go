@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/stoker/stoker/common/ids"
 	"github.com/stoker/stoker/config"
 	"github.com/stoker/stoker/master/state"
 	"github.com/stoker/stoker/master/state/statepb"
@@ -13,8 +14,8 @@ import (
 // forecastBudget bounds the tasks that a forecast looks at, over all its steps.
 const forecastBudget = 200_000
 
-// Forecast runs the scheduler ahead on a fork, with every task using its whole time limit and nothing new arriving.
-// It returns when started first holds, or 0 if time limits do not say, or it is too far off.
+// Forecast runs the scheduler ahead on a fork, with every hold confirmed, every task using its whole time limit and
+// nothing new arriving. It returns when started first holds, or 0 if time limits do not say, or it is too far off.
 func Forecast(s *state.State, settings *config.Settings, now state.Time, started func(*state.State) bool) state.Time {
 	draft := state.NewDraft(s, now)
 	for _, job := range draft.LeasedJobs() {
@@ -22,6 +23,7 @@ func Forecast(s *state.State, settings *config.Settings, now state.Time, started
 			draft.Return(lease.Ticket, false)
 		}
 	}
+	confirmHolds(draft)
 	for budget := forecastBudget; budget > 0; {
 		ExpireReservations(draft)
 		Assign(draft, settings, nil)
@@ -41,6 +43,20 @@ func Forecast(s *state.State, settings *config.Settings, now state.Time, started
 		}
 	}
 	return 0
+}
+
+func confirmHolds(draft *state.Draft) {
+	for _, offer := range slices.Collect(draft.OpenOffers()) {
+		if len(offer.GetHolds()) == 0 {
+			continue
+		}
+		m := offer.GetSubmission()
+		draft.SaveOffer(&statepb.Offer{Submission: m, State: stokerv1.OfferState_OFFER_STATE_CONFIRMED})
+		draft.Submit(m)
+		for _, hold := range offer.GetHolds() {
+			draft.Place(ids.Job(m.GetId()), NextQueued(draft.State, ids.Job(m.GetId()), int(hold.GetTasks()), nil), ids.Node(hold.GetNode()), false)
+		}
+	}
 }
 
 // nextEnds returns the next moment at which capacity comes free, the tasks that end then, and how many it looked at.

@@ -84,8 +84,11 @@ var nodeList = listFormat[*stokerv1.Node, nodeObject]{
 		for name, count := range capacity.GetNamed() {
 			named[name] = fmt.Sprintf("%d/%d", node.Used.GetNamed()[name], count)
 		}
+		cpus := fmt.Sprintf("%d/%d", node.Used.GetCpus(), capacity.GetCpus()) +
+			onlyIf(node.Held.GetCpus() > 0, fmt.Sprintf(",held=%d", node.Held.GetCpus())) +
+			onlyIf(node.Reserved.GetCpus() > 0, fmt.Sprintf(",reserved=%d", node.Reserved.GetCpus()))
 		return []any{
-			profile.GetName(), display.Enum(node.State), fmt.Sprintf("%d/%d", node.Used.GetCpus(), capacity.GetCpus()),
+			profile.GetName(), display.Enum(node.State), cpus,
 			strings.ReplaceAll(cmp.Or(size(node.Used.GetMemoryBytes()), "0")+"/"+size(capacity.GetMemoryBytes()), " ", ""),
 			display.Pairs(named), node.Running, node.Leases, profile.GetEnforcement(),
 			display.Pairs(profile.GetLabels()), strings.Join(profile.GetDatasets(), ","), node.Reason,

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -53,7 +54,7 @@ func statusFacts(status *stokerv1.GetStatusResponse, masters []*stokerv1.Master)
 	}
 	c := status.Counters
 	facts.Add("Cluster", status.ClusterId)
-	facts.Add("You", fmt.Sprintf("%s, class %s%s", status.User, status.Class, onlyIf(status.Administrator, ", administrator")))
+	facts.Add("You", fmt.Sprintf("%s, class %s%s", cmp.Or(status.User, "a gateway"), status.Class, onlyIf(status.Administrator, ", administrator")))
 	facts.Add("Masters", fmt.Sprintf("%d of %d reachable%s", reachable, len(masters), leader))
 	facts.Add("Nodes", fmt.Sprintf("%d of %d ready", status.ReadyNodes, status.Nodes))
 	facts.Add("Capacity", amount(status.Capacity))
