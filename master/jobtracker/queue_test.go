@@ -123,7 +123,7 @@ func TestQ6TheQueueGoesBySubmitTimeAndNice(t *testing.T) {
 	c.submit(bob, "seconds: 900")
 	c.submit(alice, "seconds: 1")
 	c.submit(alice)
-	c.wantWhy(2, "Ahead of it in the queue: 3 jobs with 3 tasks, starting with job 3 (user bob)")
+	c.wantWhy(2, "Ahead of it in the queue: 3 jobs, starting with job 3 (user bob)")
 	do(c, alice, (*turn).Update, &stokerv1.UpdateRequest{Job: 4, Nice: new(uint32(2))})
 	for _, step := range [][2]string{{"1_0", "3_0"}, {"3_0", "5_0"}, {"5_0", "2_0"}, {"2_0", "4_0"}} {
 		n.succeed(step[0]).report()
@@ -181,7 +181,7 @@ func TestQ8AnEarmarkBindsNoHigherClassAndIgnoresCappedJobs(t *testing.T) {
 	c.submit(grid)
 	c.submit(alice)
 	n.want("1_0 5_0")
-	c.wantWhy(capped, "1 of its cap of 1 running CPUs")
+	c.wantWhy(capped, "user bob is capped at 1")
 }
 
 func TestQ8OffNeverEarmarks(t *testing.T) {
@@ -214,7 +214,7 @@ func TestCapsOnWaitingTasksHoldsAndTime(t *testing.T) {
 	grid := c.addGrid("g", 1)
 	do(c, admin, (*turn).SetGrid, &stokerv1.SetGridRequest{Name: "g", Caps: &stokerv1.Caps{RunningCpus: new(int64(2)), WaitingTasks: new(int64(3)), Holds: new(int64(1))}})
 	do(c, grid, (*turn).Offer, &stokerv1.OfferRequest{Spec: spec()})
-	refused(c, grid, (*turn).Offer, &stokerv1.OfferRequest{Spec: spec()}, "cap of 1 holds")
+	refused(c, grid, (*turn).Offer, &stokerv1.OfferRequest{Spec: spec()}, "cap on holds, 1")
 	job := c.job(c.submit(grid, "tasks: 3"))
 	equal(t, job.Running, 1)
 	equal(t, job.TimeLimit(), 24*time.Hour)

@@ -48,7 +48,7 @@ func (r Rank) Before(other Rank) bool {
 func (j *Job) Rank(ordering Ordering) Rank {
 	rank := Rank{Class: j.Owner.Class, Nice: j.Controls.GetNice(), Job: j.ID}
 	if ordering == ByLength {
-		rank.Length = cmp.Or(j.Estimate, j.TimeLimit(), math.MaxInt64)
+		rank.Length = min(cmp.Or(j.Estimate, math.MaxInt64), cmp.Or(j.TimeLimit(), math.MaxInt64))
 	}
 	return rank
 }
@@ -118,6 +118,16 @@ func (s *State) Queue(class ids.Class, ordering Ordering) iter.Seq[*Job] {
 			}
 		}
 	}
+}
+
+// LeastLength is at most the shortest time limit in a class's queue.
+func (s *State) LeastLength(class ids.Class) time.Duration {
+	least := time.Duration(math.MaxInt64)
+	for head := first(s.byLength.from(Rank{Class: class}, nil)); head.Class == class; {
+		least = min(least, head.Length)
+		head = first(s.byLength.from(Rank{class, head.Nice, math.MaxInt64, math.MaxUint64}, nil))
+	}
+	return least
 }
 
 // Group walks the queued jobs that fit or fail as job does.

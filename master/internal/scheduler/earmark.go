@@ -54,6 +54,19 @@ func (v *view) earmarksAgainst(job *state.Job, node *state.Node) iter.Seq[*earma
 	}
 }
 
+// shutOut reports whether earmarks keep every idle CPU from all of a class's queue. It saves a pass from trying each
+// group in turn for as long as a node drains.
+func (v *view) shutOut(class ids.Class) bool {
+	for node := range v.IdleNodes(1) {
+		if !slices.ContainsFunc(v.earmarks, func(mark *earmark) bool {
+			return mark.node == node.Name && mark.spare.CPUs <= 0 && mark.at.Since(v.now) < v.LeastLength(class)
+		}) {
+			return false
+		}
+	}
+	return true
+}
+
 // spend takes tasks that were just placed out of what earmarks can spare.
 func (v *view) spend(job *state.Job, node *state.Node, tasks int) {
 	for mark := range v.earmarksAgainst(job, node) {

@@ -64,16 +64,16 @@ func (p *pass) startWhatFits(class ids.Class) {
 	if p.MostIdleCPUs() == 0 {
 		return
 	}
-	settled, earmarked := p.guardOldest(class), false
+	settled, guarded := p.guardOldest(class), !p.guardsImpatient()
 	for job := range p.Queue(class, p.ordering) {
-		if p.MostIdleCPUs() == 0 {
+		if p.MostIdleCPUs() == 0 || settled && guarded && p.shutOut(class) {
 			return
 		}
 		if job = p.start(job); !settled && !p.short(job) {
 			settled = p.guardOldest(class)
 		}
-		if !earmarked && p.impatient(job) {
-			p.earmarks, earmarked = append(p.earmarks, &earmark{job: job}), true
+		if !guarded && p.impatient(job) {
+			p.earmarks, guarded = append(p.earmarks, &earmark{job: job}), true
 		}
 	}
 }

@@ -4,6 +4,7 @@ package process
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -72,6 +73,8 @@ func (a *accounts) lookUp(name string) (*account, error) {
 	switch {
 	case a.RunAsSelf, a.self.uid != 0 && name == a.self.name:
 		return a.self, nil
+	case name == "":
+		return nil, errors.New(`its grid has no account to run tasks as: an administrator gives it one with "stoker grid set NAME --account USER"`)
 	case a.self.uid != 0:
 		return nil, fmt.Errorf("this worker is not root, so it runs only the tasks of %s, not of %s", a.self.name, name)
 	}
