@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"errors"
+	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -36,6 +37,7 @@ func (c *Cluster) Cut(from, to *Member) {
 	c.network.mu.Lock()
 	defer c.network.mu.Unlock()
 	c.network.cuts[direction{from, to}] = true
+	c.network.cuts[direction{nil, to}] = true // what a caller left behind on closing may have come from that side
 }
 
 // Isolate cuts a member off from others, both ways.
@@ -85,41 +87,55 @@ func (n *network) relay(outer *net.TCPConn, master *Member, address string) {
 		return
 	}
 	defer inner.Close()
-	caller, known := n.caller(outer)
-	if !known {
-		return
-	}
+	caller := sync.OnceValue(func() *Member { return n.caller(outer) })
 	var pumps sync.WaitGroup
-	pumps.Go(func() { n.pump(direction{caller, master}, outer, inner) })
-	n.pump(direction{master, caller}, inner, outer)
+	pumps.Go(func() { n.pump(outer, inner, func() direction { return direction{caller(), master} }) })
+	n.pump(inner, outer, func() direction { return direction{master, caller()} })
 	pumps.Wait()
 }
 
-// caller finds who opened a connection. It is not known once they have closed it.
-func (n *network) caller(conn net.Conn) (_ *Member, known bool) {
-	socket := farSocket(conn)
+// caller finds who opened a connection, or nil once they have closed it. It is slow, so it holds no lock meanwhile, and is
+// asked only while there is a cut: or else a backlog of connections would cause timeouts, and so more connections.
+func (n *network) caller(conn net.Conn) *Member {
 	n.mu.Lock()
-	defer n.mu.Unlock()
-	for m, pid := range n.members {
+	members := maps.Clone(n.members)
+	n.mu.Unlock()
+	socket := farSocket(conn)
+	for m, pid := range members {
 		if slices.Contains(openFiles(pid), socket) {
-			return m, true
+			return m
 		}
 	}
-	return Clients, socket != "" && farSocket(conn) == socket
+	if socket == "" || farSocket(conn) != socket {
+		return nil
+	}
+	return Clients
 }
 
-func (n *network) pump(d direction, source, sink net.Conn) {
+func (n *network) pump(source, sink net.Conn, flow func() direction) {
 	defer sink.Close()
 	buffer := make([]byte, 32<<10)
 	for {
 		size, err := source.Read(buffer)
-		n.mu.Lock()
-		for n.cuts[d] {
-			n.changed.Wait()
+		if n.anyCut() {
+			n.awaitOpen(flow())
 		}
-		n.mu.Unlock()
 		if _, unwritten := sink.Write(buffer[:size]); err != nil || unwritten != nil {
 			return
 		}
+	}
+}
+
+func (n *network) anyCut() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return len(n.cuts) > 0
+}
+
+func (n *network) awaitOpen(d direction) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for n.cuts[d] {
+		n.changed.Wait()
 	}
 }
