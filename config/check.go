@@ -42,6 +42,7 @@ func (s Settings) Check() error {
 	c.atLeast("preschedule.timeout", s.LeaseTimeout(), time.Millisecond)
 	c.atLeast("grid.hold", s.Grid.Hold.Duration, time.Millisecond)
 	c.require(s.Output.MaxSize <= s.Output.MaxTotal, "output.max_size", "%v is more than output.max_total (%v)", s.Output.MaxSize, s.Output.MaxTotal)
+	c.count("heartbeat.max_rate", int64(s.Heartbeat.MaxRate), 1)
 	c.count("queue.max_jobs", int64(s.Queue.MaxJobs), 1)
 	c.count("history.max_jobs", int64(s.History.MaxJobs), 0)
 	c.count("history.max_tasks", int64(s.History.MaxTasks), 0)

@@ -102,6 +102,7 @@ type Task struct {
 // Heartbeat says when workers report.
 type Heartbeat struct {
 	Interval units.Duration `toml:"interval" comment:"The time between a worker's periodic heartbeats."`
+	MaxRate  int            `toml:"max_rate" comment:"The most periodic heartbeats a second from all workers. In a larger cluster the interval is stretched, up to a sixth of worker.lost_after."`
 	Early    bool           `toml:"early" comment:"Also beat on news, and send orders between beats."`
 }
 
@@ -147,7 +148,7 @@ func Default() Settings {
 		Output:      Output{MaxSize: 64 * units.MiB, MaxTotal: 10 * units.GiB, Retention: of(7 * units.Day)},
 		Queue:       Queue{Order: OrderSubmit, Guard: Guard{After: time.Hour}, MaxJobs: 1_000_000},
 		Task:        Task{KillGrace: of(10 * time.Second)},
-		Heartbeat:   Heartbeat{Interval: of(time.Second), Early: true},
+		Heartbeat:   Heartbeat{Interval: of(time.Second), MaxRate: 1000, Early: true},
 		Preschedule: Preschedule{Share: 0.05},
 		Locality:    Locality{Wait: of(10 * time.Second)},
 		Grid:        Grid{Hold: of(30 * time.Second)},

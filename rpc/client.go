@@ -49,6 +49,9 @@ type Options struct {
 	Token string
 	// ConnectTimeout is how long a call looks for the leader. Zero: until its context ends.
 	ConnectTimeout time.Duration
+	// PingAfter is how long a connection may be quiet before the client checks that its master still runs. It gives up
+	// after as long again. Zero: 2 s.
+	PingAfter time.Duration
 }
 
 // Client calls a cluster, and is safe for concurrent use.

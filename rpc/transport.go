@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/http"
@@ -11,9 +12,8 @@ import (
 
 // A master that is paused or cut off closes nothing, so only these two find it out.
 const (
-	pingAfter   = 1500 * time.Millisecond
-	pingTimeout = 2 * time.Second
-	dialTimeout = 2 * time.Second
+	defaultPingAfter = 2 * time.Second
+	dialTimeout      = 2 * time.Second
 	// handshakeTimeout is longer, since after a failover every worker shakes hands with the new leader at once.
 	handshakeTimeout = 5 * time.Second
 )
@@ -26,6 +26,7 @@ type transport struct {
 }
 
 func newTransport(options Options, masters *directory) *transport {
+	pingAfter := cmp.Or(options.PingAfter, defaultPingAfter)
 	dialer := &net.Dialer{Timeout: dialTimeout}
 	t := &transport{options: options, masters: masters, http: &http.Transport{
 		Protocols:           &http.Protocols{},
@@ -33,7 +34,7 @@ func newTransport(options Options, masters *directory) *transport {
 		TLSHandshakeTimeout: handshakeTimeout,
 		DisableCompression:  true,
 		IdleConnTimeout:     time.Minute,
-		HTTP2:               &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingTimeout},
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingAfter},
 	}}
 	t.http.Protocols.SetHTTP2(options.TLS != nil)
 	t.http.Protocols.SetUnencryptedHTTP2(options.TLS == nil)

@@ -101,7 +101,7 @@ func dial(settings config.Settings) (*rpc.Client, error) {
 		if err := credential.Expect(pki.Worker, cmp.Or(string(settings.Worker.Name), host)); err != nil {
 			return nil, err
 		}
-		return rpc.New(rpc.Options{Masters: settings.Masters, TLS: credential.Client()})
+		return rpc.New(rpc.Options{Masters: settings.Masters, TLS: credential.Client(), PingAfter: tasktracker.PingAfter})
 	}
 	if settings.TokenFile == "" {
 		return nil, errors.New("token_file is not set: name the file that holds the worker's credential")
@@ -110,7 +110,7 @@ func dial(settings config.Settings) (*rpc.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return rpc.New(rpc.Options{Masters: settings.Masters, Token: token})
+	return rpc.New(rpc.Options{Masters: settings.Masters, Token: token, PingAfter: tasktracker.PingAfter})
 }
 
 func describe(settings config.Worker, accounts process.Policy, gpus []string) (*stokerv1.NodeProfile, error) {

@@ -84,7 +84,7 @@ func mastersAlone(t cluster.T) []figure {
 	xargs := xargsRate(t, 10_000, "/bin/true")
 	c := cluster.Start(t, cluster.Options{Masters: 3})
 	defer c.Close()
-	defer startStandIns(c, 100, cpus, instantly)()
+	defer startStandIns(t, c, 100, cpus, instantly)()
 	ours := rate(tasks, func() { c.Stoker("wait", fmt.Sprint(submit(t, c.Client, specOf(tasks)))) })
 	return []figure{{work: "The masters alone, with 100 stand-in workers", value: ours, unit: tasksPerSecond, beside: xargsPeer, reference: xargs, target: atLeast(20)}}
 }
@@ -125,7 +125,7 @@ func deepQueue(t cluster.T) []figure {
 		bytesPerJob = 1024 * (heapKiB(t, leader) - before) / float64(waiting)
 		var stop func()
 		dispatch = rate(tasks, func() {
-			stop = startStandIns(c, workers, cpus, instantly)
+			stop = startStandIns(t, c, workers, cpus, instantly)
 			c.Stoker("wait", fmt.Sprint(front))
 		})
 		defer stop()
@@ -165,7 +165,7 @@ func longHistory(t cluster.T) []figure {
 	defer c.Close()
 	master := c.Masters[0]
 	after := func(jobs int) (memory, list, show, restart float64) {
-		stop := startStandIns(c, 10, cpus, instantly)
+		stop := startStandIns(t, c, 10, cpus, instantly)
 		var last string
 		for range jobs {
 			last = fmt.Sprint(submit(t, c.Client, specOf(perJob)))

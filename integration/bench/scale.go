@@ -39,7 +39,7 @@ func scaleTo(t cluster.T, nodes int) scaleResult {
 	aboutAMinute := func(task ids.Task) time.Duration {
 		return 50*time.Second + time.Duration(task.Index*7919%20_000)*time.Millisecond
 	}
-	defer startStandIns(c, nodes, nodeCPUs, aboutAMinute)()
+	defer startStandIns(t, c, nodes, nodeCPUs, aboutAMinute)()
 	master, all := c.Masters[0], uint32(nodes*nodeCPUs)
 	job := c.Job(submit(t, c.Client, specOf(10*int(all))))
 	job.AwaitRunning(all)

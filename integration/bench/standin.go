@@ -32,9 +32,10 @@ type standIn struct {
 func instantly(ids.Task) time.Duration { return 0 }
 
 // startStandIns returns when all have registered, with a function that stops them.
-func startStandIns(c *cluster.Cluster, count int, cpus int64, length func(ids.Task) time.Duration) (stop func()) {
+func startStandIns(t cluster.T, c *cluster.Cluster, count int, cpus int64, length func(ids.Task) time.Duration) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
+	options := rpc.Options{Masters: c.Masters[0].Settings.Masters, Token: c.Token, PingAfter: tasktracker.PingAfter}
 	before := int(c.Status().GetNodes())
 	for i := range count {
 		name := fmt.Sprintf("stand-in-%d", before+i)
@@ -43,7 +44,7 @@ func startStandIns(c *cluster.Cluster, count int, cpus int64, length func(ids.Ta
 			Profile: &stokerv1.NodeProfile{Name: name, Capacity: &stokerv1.Resources{Cpus: cpus, MemoryBytes: cpus << 32}}, Instance: name, Number: 1,
 		})
 		s.timer = time.AfterFunc(tasktracker.Never, func() { s.handle(func(time.Duration) {}) })
-		client := c.Dial(c.Token)
+		client := cluster.Must(rpc.New(options))(t)
 		running.Go(func() {
 			defer client.Close()
 			for lastContact := time.Now(); ctx.Err() == nil; {

@@ -181,3 +181,14 @@ func TestARestoreSkipsIdsPausesJobsAndEndsSessions(t *testing.T) {
 	a.want("1_0")
 	equal(t, c.submit(alice) > later, true)
 }
+
+func TestManyNodesBeatLessOftenButAreNotLostForIt(t *testing.T) {
+	c := newCluster(t, "heartbeat.max_rate=2", "worker.lost_after=20s")
+	var intervals []time.Duration
+	for i := range 9 {
+		n := c.addNode(fmt.Sprint("n", i), 1)
+		n.report()
+		intervals = append(intervals, n.orders.GetSettings().GetHeartbeatInterval().AsDuration())
+	}
+	equal(t, fmt.Sprint(intervals), "[1s 1s 2s 2s 3s 3s 3s 3s 3s]")
+}

@@ -8,8 +8,6 @@ package jobtracker
 import (
 	"time"
 
-	"google.golang.org/protobuf/types/known/durationpb"
-
 	"github.com/stoker/stoker/common/ids"
 	"github.com/stoker/stoker/config"
 	"github.com/stoker/stoker/master/internal/scheduler"
@@ -26,6 +24,8 @@ type Now struct {
 
 // JobTracker is what a leader knows beyond the replicated state. It lasts for one term.
 type JobTracker struct {
+	configured *config.Settings
+	// settings and workerSettings are what is configured, at the pace that suits the number of nodes.
 	settings       *config.Settings
 	workerSettings *stokerv1.WorkerSettings
 	term           uint64
@@ -38,15 +38,8 @@ type JobTracker struct {
 // New starts a term. The cluster takes clusterID if it has no id yet.
 func New(settings *config.Settings, term uint64, clusterID string, now Now) *JobTracker {
 	return &JobTracker{
-		settings: settings, term: term, clusterID: clusterID, contacts: map[ids.Node]*contact{},
+		configured: settings, term: term, clusterID: clusterID, contacts: map[ids.Node]*contact{},
 		awakeSince: now.Mono, lastTurn: now.Mono, nextTick: now.Mono,
-		workerSettings: &stokerv1.WorkerSettings{
-			HeartbeatInterval: durationpb.New(settings.Heartbeat.Interval.Duration),
-			EarlyHeartbeats:   settings.Heartbeat.Early,
-			LeaseGap:          durationpb.New(settings.LeaseGap()),
-			LeaseTimeout:      durationpb.New(settings.LeaseTimeout()),
-			KillGrace:         durationpb.New(settings.Task.KillGrace.Duration),
-		},
 	}
 }
 
@@ -76,6 +69,7 @@ type Decision struct {
 
 // Begin starts a turn on the committed state.
 func (j *JobTracker) Begin(committed *state.State, now Now) *Turn {
+	j.pace(committed.NodeCount())
 	t := &Turn{
 		tracker: j, settings: j.settings, draft: state.NewDraft(committed, state.TimeOf(now.Wall)), mono: now.Mono,
 		committed: committed, lastJob: committed.LastJob(), beats: map[ids.Node]*stokerv1.Heartbeat{},

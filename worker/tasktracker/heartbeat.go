@@ -13,6 +13,10 @@ const (
 	minPatience       = 2 * time.Second
 )
 
+// PingAfter suits a worker's connection. Its heartbeats find a hung master out, and quick pings from thousands of
+// workers would only cut them off from a busy one.
+const PingAfter = 30 * time.Second
+
 // pulse times the heartbeats.
 type pulse struct {
 	connected       bool
