@@ -38,14 +38,15 @@ var workspace = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	janitor := &exec.Cmd{Path: "/proc/self/exe", Args: []string{janitorName, dir}, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
-	if janitorTrigger, err = janitor.StdinPipe(); err != nil {
+	if _, err := janitor.StdinPipe(); err != nil {
 		return "", err
 	}
-	return dir, janitor.Start()
+	if err := janitor.Start(); err != nil {
+		return "", err
+	}
+	go func() { _ = janitor.Wait() }() // which keeps the pipe from the garbage collector
+	return dir, nil
 })
-
-// janitorTrigger keeps the pipe from the garbage collector.
-var janitorTrigger io.Closer
 
 func clearAway(dir string) {
 	killMarked(dir)
