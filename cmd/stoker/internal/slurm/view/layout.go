@@ -33,7 +33,7 @@ func always[T any](value string) func(T) string { return func(T) string { return
 
 type column[T any] struct {
 	field[T]
-	width  int // 0: that of the value
+	width  int  // 0: that of the value
 	fitted bool // as wide as its widest value
 	right  bool
 	suffix string

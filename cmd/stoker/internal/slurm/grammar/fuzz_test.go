@@ -1,0 +1,75 @@
+package grammar
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+// roundTrip requires that what parse accepts is written in a form that reads back the same.
+func roundTrip[T any](f *testing.F, parse func(string) (T, error), write func(T) string, seeds ...string) {
+	for _, seed := range seeds {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		value, err := parse(text)
+		if err != nil {
+			return
+		}
+		if again, err := parse(write(value)); err != nil || write(again) != write(value) {
+			t.Errorf("%q is written %q, which reads as %q, %v", text, write(value), write(again), err)
+		}
+	})
+}
+
+func FuzzLimit(f *testing.F) {
+	roundTrip(f, ParseLimit, func(d time.Duration) string { return ShortClock(d) }, "1-2:3:4", "90", "61:61")
+}
+
+func FuzzMemory(f *testing.F) { roundTrip(f, ParseMemory, Memory, "1.5G", "1025k") }
+
+func FuzzDependencies(f *testing.F) {
+	roundTrip(f, ParseDependencies, Dependencies.String, "afterok:1:2_3,singleton", "after:1?afterany:2")
+}
+
+func FuzzHosts(f *testing.F) {
+	f.Add("n[01-03,9-11],a b[1-2]c")
+	f.Fuzz(func(t *testing.T, text string) {
+		hosts, err := ExpandHosts(text)
+		if err != nil {
+			return
+		}
+		if again, err := ExpandHosts(CompressHosts(hosts)); err != nil || !slices.Equal(again, hosts) {
+			t.Errorf("%q is written %q, which reads as %q, %v", hosts, CompressHosts(hosts), again, err)
+		}
+	})
+}
+
+func FuzzDirectives(f *testing.F) {
+	f.Add("#!/bin/sh\n#SBATCH -J 'a b' -o \"c\\\"\" # d\nls\n#SBATCH -n1")
+	f.Fuzz(func(t *testing.T, script string) {
+		directives, warnings, _ := Directives([]byte(script))
+		if len(warnings) > maxWarnings+1 {
+			t.Errorf("%d warnings", len(warnings))
+		}
+		for _, directive := range directives {
+			line := ""
+			for _, word := range directive.Words {
+				line += " '" + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(word) + "'"
+			}
+			if again, err := SplitWords(line); err != nil || !slices.Equal(again, directive.Words) {
+				t.Errorf("%q in quotes reads as %q, %v", directive.Words, again, err)
+			}
+		}
+	})
+}
+
+func FuzzFileName(f *testing.F) {
+	f.Add("out/%x-%4A_%a%%.%r%")
+	f.Fuzz(func(t *testing.T, text string) {
+		if quoted := Literal(text); !strings.Contains(text, `\`) && BatchFileName(quoted, true) != quoted {
+			t.Errorf("%q, which has no fields, becomes %q", quoted, BatchFileName(quoted, true))
+		}
+	})
+}

@@ -1,0 +1,89 @@
+package request
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stoker/stoker/cmd/stoker/internal/listing"
+	"github.com/stoker/stoker/common/resource"
+	"github.com/stoker/stoker/common/units"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+func node(name, partition string, cpus int64) *stokerv1.Node {
+	return &stokerv1.Node{Profile: &stokerv1.NodeProfile{
+		Name: name, Labels: map[string]string{PartitionLabel: partition}, Capacity: &stokerv1.Resources{Cpus: cpus, MemoryBytes: cpus * int64(units.GiB)},
+	}}
+}
+
+func fill(directives string, spec *stokerv1.JobSpec) error {
+	r := New()
+	if _, err := r.ReadDirectives([]byte("#!/bin/sh\n#SBATCH " + directives)); err != nil {
+		return err
+	}
+	return r.Fill(spec, "job", listing.Of([]*stokerv1.Node{node("n1", "big", 32), node("n2", "small", 8), node("n3", "small", 8)}, nil))
+}
+
+func TestNeeds(t *testing.T) {
+	for directives, want := range map[string]string{
+		"":                                       "1 CPU map[]",
+		"-n2 -c3 --mem-per-cpu=1G":               "6 CPUs, 6 GiB map[]",
+		"-N1-4 --ntasks-per-node=4 -p all":       "4 CPUs map[]",
+		"--mem-per-cpu=1G --mem=512 -p a,b":      "1 CPU, 512 MiB map[partition:a,b]",
+		"--gres=gpu:a100:2 --cpus-per-gpu=4":     "8 CPUs, 2 gpu map[gpu:a100]",
+		"-n2 --gpus-per-task=1 --mem-per-gpu=1G": "2 CPUs, 2 GiB, 2 gpu map[]",
+		"-C ssd&os=deb":                          "1 CPU map[os:deb ssd:true]",
+		"--exclusive":                            "8 CPUs map[node:n2,n3]",
+		"--exclusive -c 9":                       "32 CPUs map[]",
+		"--exclusive=user --mem=0 -p small":      "8 CPUs, 8 GiB map[partition:small]",
+		"-x n[1-2]":                              "1 CPU map[node:n3]",
+		"-N1 -w n[1-2]":                          "1 CPU map[node:n1,n2]",
+		"-x n[1-3]":                              "--exclude leaves no node",
+		"--exclusive -c 64":                      "no node in partition all has 64 CPUs",
+		"-N2":                                    "--nodes=2 asks for several nodes",
+		"-n8 --ntasks-per-node=4":                "--ntasks=8 with --ntasks-per-node=4 asks for several nodes",
+		"-w n1,n2":                               "--nodelist, without --nodes=1, asks for several nodes",
+		"--mem-per-gpu=1G":                       "--mem-per-gpu needs GPUs",
+		"-C a|b":                                 "line 2 of the script: -C: alternatives",
+		"--begin=noon":                           "line 2 of the script: --begin is not supported",
+		"hetjob":                                 "line 2 of the script: heterogeneous jobs are not supported",
+		"-J my job":                              `line 2 of the script: "job" is not an option`,
+	} {
+		spec := &stokerv1.JobSpec{}
+		if err := fill(directives, spec); err != nil {
+			if !strings.HasPrefix(err.Error(), want) {
+				t.Errorf("%s: got %q, want %q", directives, err, want)
+			}
+		} else if got := fmt.Sprint(resource.From(spec.Resources), " ", spec.Labels); got != want {
+			t.Errorf("%s: got %q, want %q", directives, got, want)
+		}
+	}
+}
+
+func TestSignalNeverComesAtTheStart(t *testing.T) {
+	spec := &stokerv1.JobSpec{}
+	if err := fill("-t 1 --signal=USR2@90", spec); err != nil || spec.LimitWarning.Before.Seconds != 30 || len(spec.Warnings) != 1 {
+		t.Errorf("got %v, %q, %v", spec.LimitWarning, spec.Warnings, err)
+	}
+}
+
+func TestC5AnotherJobsVariablesStayBehind(t *testing.T) {
+	for _, name := range []string{"SLURM_ARRAY_TASK_ID", "SLURM_NTASKS", "SLURM_STEP_ID", "SLURM_MEM_PER_CPU"} {
+		t.Setenv(name, "inherited")
+	}
+	spec := &stokerv1.JobSpec{}
+	if err := fill("", spec); err != nil || strings.Contains(strings.Join(spec.Env, "\n")+"\n", "=inherited\n") {
+		t.Errorf("got %q, %v", spec.Env, err)
+	}
+}
+
+func FuzzDirectives(f *testing.F) {
+	f.Add("-n2 -c3 --mem-per-cpu=1G -a 1-9:2%3 -d afterok:1 --gres=gpu:2 --export=A=b --signal=B:10@5 -t 1 -x n1 --exclusive")
+	f.Fuzz(func(t *testing.T, directives string) {
+		spec := &stokerv1.JobSpec{}
+		if fill(directives, spec) == nil && (spec.Resources.Cpus < 1 || spec.Resources.MemoryBytes < 0 || spec.TimeLimit.AsDuration() < 0) {
+			t.Errorf("%q asks for %v, for %v", directives, spec.Resources, spec.TimeLimit)
+		}
+	})
+}
