@@ -102,6 +102,17 @@ func (o *Option) Variable(name string) *Option {
 	return o
 }
 
+// Variables lists the names that FromVariables looks up.
+func (t Table) Variables(prefix string) (names []string) {
+	for _, option := range t {
+		if option.variable != "" {
+			names = append(names, prefix+option.variable)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
 // Into returns a setter that stores what parse reads.
 func Into[T any](place *T, parse func(string) (T, error)) func(string) error {
 	return func(text string) (err error) {
