@@ -59,16 +59,10 @@ const (
 	hideARCsFolders = `for dir in /etc/grid-security /var/log /var/spool /run; do mount -t tmpfs -o mode=755 tmpfs $dir; done
 mkdir /etc/grid-security/certificates`
 
-	startStoker = `(umask 077; od -An -N24 -tx1 /dev/urandom | tr -d ' \n' >token)
-stoker master --config member.toml >master.log 2>&1 &
-stoker worker --config member.toml --set socket= >worker.log 2>&1 &`
-
-	settings = `masters = ["127.0.0.1:7420"]
-token_file = "$DIR/token"
-socket = "$DIR/socket"
-master = { data_dir = "$DIR/master" }
-worker = { data_dir = "$DIR/worker", cpus = 2, allow_root = true, cgroups = false }
-`
+	startStoker = `stoker init --dir master --address 127.0.0.1
+stoker master --config master/master.toml >master.log 2>&1 &
+stoker invite worker | stoker join worker --dir worker
+stoker worker --config worker/worker.toml --set worker.cpus=2 --set worker.allow_root=true --set worker.cgroups=false >worker.log 2>&1 &`
 
 	// These are the steps of docs/gateways.md.
 	startARC = `stoker grid add nordugrid --rank 1 --account nobody >/dev/null
@@ -93,10 +87,8 @@ func startSite(t *testing.T) site {
 		s.host.Close()
 	})
 	install(s.box)
-	inBox := strings.NewReplacer("$DIR", s.box.Dir)
-	s.box.Write("member.toml", inBox.Replace(settings))
-	s.box.Env = append(s.box.Env, "HOME="+s.box.Dir, "STOKER_SOCKET="+s.box.Path("socket"),
-"ARC_CONFIG="+s.box.Write("arc.conf", inBox.Replace(testdata(t, "arc.conf"))),
+	s.box.Env = append(s.box.Env, "HOME="+s.box.Dir, "STOKER_SOCKET="+s.box.Path("master", "master.sock"),
+"ARC_CONFIG="+s.box.Write("arc.conf", strings.ReplaceAll(testdata(t, "arc.conf"), "$DIR", s.box.Dir)),
 		"X509_USER_CERT="+s.box.Path("client-tester-cert.pem"), "X509_USER_KEY="+s.box.Path("client-tester-key.pem"), "X509_USER_PROXY="+s.box.Path("proxy"))
 	s.run(hideARCsFolders)
 	s.run(startStoker)
