@@ -22,7 +22,6 @@ type site struct {
 }
 
 func (s site) try(script string) cluster.Result {
-	s.t.Log(time.Now().Format(time.TimeOnly), script[:min(50,len(script))]) //TMP
 	words := s.host.Wrap(s.box.Dir, "sh", "-ec", script)
 	return s.box.Launch(s.box.Command(words[0], words[1:]...)).Wait()
 }
@@ -88,7 +87,7 @@ func startSite(t *testing.T) site {
 	})
 	install(s.box)
 	s.box.Env = append(s.box.Env, "HOME="+s.box.Dir, "STOKER_SOCKET="+s.box.Path("master", "master.sock"),
-"ARC_CONFIG="+s.box.Write("arc.conf", strings.ReplaceAll(testdata(t, "arc.conf"), "$DIR", s.box.Dir)),
+		"ARC_CONFIG="+s.box.Write("arc.conf", strings.ReplaceAll(testdata(t, "arc.conf"), "$DIR", s.box.Dir)),
 		"X509_USER_CERT="+s.box.Path("client-tester-cert.pem"), "X509_USER_KEY="+s.box.Path("client-tester-key.pem"), "X509_USER_PROXY="+s.box.Path("proxy"))
 	s.run(hideARCsFolders)
 	s.run(startStoker)

@@ -61,8 +61,8 @@ func Main(name string, arguments []string) int {
 		err = unwritten
 	}
 	s.complain(err)
-	if connect.CodeOf(err) == connect.CodeUnauthenticated {
-		return int(exit.NoMaster) // BLAH reads 1 from squeue as "the job is over"
+	if _, refused := errors.AsType[*connect.Error](err); refused && name == "squeue" {
+		return int(exit.NoMaster) // BLAH reads 1 as "the job is over"
 	}
 	return int(exit.Of(err))
 }
@@ -143,9 +143,6 @@ func (s *session) caller() (*stokerv1.GetStatusResponse, error) {
 
 // inSlurmsWords puts the words that clients look for before the cause.
 func inSlurmsWords(words string, err error) error {
-	if connect.CodeOf(err) == connect.CodeUnauthenticated {
-		return err
-	}
 	return exit.Of(err).With(fmt.Errorf("%s: %s", words, exit.Message(err)))
 }
 
