@@ -116,7 +116,7 @@ func TestDifferentialOnRealSlurm(t *testing.T) {
 	}
 	real := cluster.Must(realslurm.Start(realslurm.Options{CPUs: nodeCPUs, Conf: []string{
 		fmt.Sprint("FirstJobId=", lastUsedID+1), "KillWait=2", "MessageTimeout=60", "SchedulerParameters=batch_sched_delay=0,sched_interval=1",
-		"AuthInfo=socket=$DIR/munge.sock,cred_expire=5", // which is how long a requeued job waits
+		"AuthInfo=socket=$DIR/munge.sock,cred_expire=25", // which is how long a requeued job waits
 	}}))(t)
 	t.Cleanup(real.Close)
 	cases := readScripts(t, differentialFile)
