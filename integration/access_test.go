@@ -26,11 +26,12 @@ import (
 var mayCall = map[string]string{
 	"Submit Cancel Retry Update Requeue SendSignal GetJob ListJobs ListTasks Explain WatchJob ReadOutput": "gateway task user administrator",
 	"Offer Confirm Decline GetRoom WatchEvents ServerReflectionInfo":                                      "gateway task user administrator",
-	"ListGrids GetUsage GetStatus ListNodes ListMasters FindLeader":                                       "gateway task user administrator",
+	"ListGrids GetUsage GetStatus ListNodes ListMasters":                                                  "gateway task user administrator",
 	"Reserve Release ListReservations ListUsers":                                                          "task user administrator",
 	"AddToken RevokeToken ListTokens":                                                                     "user administrator",
 	"AddGrid SetGrid RemoveGrid SetUser DrainNode ResumeNode RemoveNode ResumeRestoredJobs":               "administrator",
 	"RemoveMaster Backup Restore Invite ListMembers RemoveMember":                                         "administrator",
+	"FindLeader":             "gateway task user administrator worker login master",
 	"AddMaster":              "administrator master",
 	"Exchange DeliverOutput": "worker",
 	"Renew":                  "worker login",
@@ -66,8 +67,9 @@ func TestEveryRouteWithEveryCredential(t *testing.T) {
 	expired := addToken(t, c, &stokerv1.AddTokenRequest{User: "ann", Administrator: true, Validity: durationpb.New(time.Nanosecond)})
 	removed := asMember(t, c, pki.Worker, "worker-2", time.Hour)
 	c.Stoker("members", "remove", "worker", "worker-2")
-	c.Workers[1].Kill()
-	c.Stoker("drain", "worker-2")
+	if node := c.Node("worker-2"); node.State != stokerv1.NodeState_NODE_STATE_LOST {
+		t.Fatalf("a removed worker could still be given work: %v", node)
+	}
 	c.With("STOKER_TOKEN="+ann).Stoker("submit", "--", "sleep", "600")
 	c.With("STOKER_TOKEN="+gateway).Stoker("submit", "--", "sleep", "600")
 	c.Job(1).AwaitRunning(1)

@@ -190,3 +190,18 @@ func TestCertificatesOfASitesAuthorityRenewThemselves(t *testing.T) {
 	checkSays(t, s.Run("login", "--config", "l1/login.toml"), 1, "chmod 600")
 	checkSays(t, s.through("login", "l1").Run("run", "--connect-timeout", "1ms", "--", "true"), 69, "login.sock")
 }
+
+func TestLoginNodeOutlivesTheMastersThatItJoinedThrough(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, nil)
+	checkSays(t, s.join("login", "l1", s.invite("login")), 0, "is set up")
+	s.add("master", "m2", "--address", s.subnet+"2:17420")
+	cluster.Await(t, "two votes", func() bool { return strings.Count(s.Stoker("masters", "--json"), `"voter": true`) == 2 })
+	s.serve("login", "l1")
+	cluster.Await(t, "l1 to note both", func() bool { return len(s.Lines("l1/login-tls/masters")) == 2 })
+	s.stop("l1")
+	s.through("master", "m2").Stoker("masters", "remove", "m1")
+	s.stop("m1")
+	s.serve("login", "l1")
+	s.through("login", "l1").Stoker("jobs")
+}

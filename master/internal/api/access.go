@@ -72,7 +72,7 @@ var access = map[string]roles{
 
 	v1.QuorumServiceListMastersProcedure:  anybody,
 	v1.QuorumServiceAddMasterProcedure:    administrator | master,
-	v1.QuorumServiceFindLeaderProcedure:   anybody,
+	v1.QuorumServiceFindLeaderProcedure:   anybody | members,
 	v1.QuorumServiceRemoveMasterProcedure: administrator,
 	v1.QuorumServiceBackupProcedure:       administrator,
 	v1.QuorumServiceRestoreProcedure:      administrator,

@@ -64,7 +64,7 @@ func TestOpenCallsAreBoundedByAccount(t *testing.T) {
 			call := func(name ids.User) {
 				r := httptest.NewRequest(http.MethodPost, c.route, nil)
 				r.Header.Set("Content-Encoding", c.encoding)
-				v := &visitor{admittedAs: state.Caller{User: name, Class: ids.Local}, held: user}
+				v := &visitor{admittedAs: state.Caller{User: name, Class: ids.Local}, held: access[c.route]}
 				if g.serve(nil, r, v, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { served <- true; <-end })) != nil {
 					refused <- true
 				}

@@ -28,7 +28,8 @@ func (h IPCHandler) Exchange(ctx context.Context, stream *exchange) error {
 		return err
 	}
 	s := l.links.open(ctx)
-	go h.receive(l, s, stream) // ends with the stream, which closes when Exchange returns
+	s.mayActAs = h.MayActAs
+	go l.receive(s, stream) // ends with the stream, which closes when Exchange returns
 	for {
 		select {
 		case <-s.filled:
@@ -46,7 +47,7 @@ func (h IPCHandler) Exchange(ctx context.Context, stream *exchange) error {
 	}
 }
 
-func (h IPCHandler) receive(l *Loop, s *link, stream *exchange) {
+func (l *Loop) receive(s *link, stream *exchange) {
 	defer l.inbox.addNews(news{link: s, closed: true})
 	for {
 		message, err := stream.Receive()
@@ -55,9 +56,6 @@ func (h IPCHandler) receive(l *Loop, s *link, stream *exchange) {
 		}
 		if err == nil && message.GetHeartbeat() == nil {
 			err = connect.NewError(connect.CodeInvalidArgument, errors.New("the message holds no heartbeat"))
-		}
-		if err == nil {
-			err = h.MayActAs(s.ctx, l.State(), ids.Node(message.GetHeartbeat().GetProfile().GetName()))
 		}
 		if err != nil {
 			s.end(err)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stoker/stoker/common/ids"
 	"github.com/stoker/stoker/master/jobtracker"
+	"github.com/stoker/stoker/master/state"
 	"github.com/stoker/stoker/rpc/stokerv1"
 )
 
@@ -26,6 +27,8 @@ type link struct {
 	end    context.CancelCauseFunc // io.EOF ends it cleanly
 	node   ids.Node                // set by the Loop, at the first heartbeat that it accepts
 	filled chan struct{}
+	// mayActAs is asked in the turn, so that no heartbeat can follow its worker's removal.
+	mayActAs func(context.Context, *state.State, ids.Node) error
 
 	mu     sync.Mutex
 	unsent []*stokerv1.ExchangeResponse
@@ -103,6 +106,9 @@ func (l *Loop) hear(turn *jobtracker.Turn, item news) {
 
 func (l *Loop) heartbeat(turn *jobtracker.Turn, s *link, beat *stokerv1.Heartbeat) error {
 	node := ids.Node(beat.GetProfile().GetName())
+	if err := s.mayActAs(s.ctx, l.State(), node); err != nil {
+		return err
+	}
 	if s.node != "" && s.node != node {
 		return connect.NewError(connect.CodeInvalidArgument, fmt.Errorf("this stream is that of the node %s", s.node))
 	}

@@ -41,6 +41,7 @@ func Attend(role pki.Role, run Runner) Runner {
 		if err := credential.Expect(role, credential.Identity.Name); err != nil {
 			return err
 		}
+		settings.Masters = withNotedMasters(settings)
 		masters := settings.Masters
 		if role == pki.Master {
 			masters = slices.Concat([]string{settings.Master.Address()}, masters)
@@ -67,7 +68,8 @@ func Attend(role pki.Role, run Runner) Runner {
 				}
 			})
 		}
-		if role != pki.Master { // a master signs its own
+		if role != pki.Master { // a master knows the others, and signs its own certificate
+			goroutines.Go(func() { noteMasters(background, client, mastersFile(settings), askMastersEvery[role], log) })
 			goroutines.Go(func() {
 				credential.KeepFresh(background, func(ctx context.Context, _ *x509.Certificate) ([]byte, error) {
 					reply, err := client.Members.Renew(ctx, &stokerv1.RenewRequest{})
