@@ -175,14 +175,14 @@ func TestAWorkerSpeaksOnlyForItself(t *testing.T) {
 		Profile: &stokerv1.NodeProfile{Name: "a", Capacity: &stokerv1.Resources{Cpus: 1}}, Instance: "first", Boot: 1,
 	}}
 	forged := cluster.Must(b.Workers.Exchange(t.Context()))(t)
-	defer forged.CloseRequest()
+	defer func() { _ = forged.CloseRequest() }()
 	cluster.Check(t, forged.Send(beat))
 	if _, err := forged.Receive(); connect.CodeOf(err) != connect.CodePermissionDenied || c.Node("a") != nil {
 		t.Fatalf("b's heartbeat for a: %v", err)
 	}
 
 	own := cluster.Must(a.Workers.Exchange(t.Context()))(t)
-	defer own.CloseRequest()
+	defer func() { _ = own.CloseRequest() }()
 	cluster.Check(t, own.Send(beat))
 	cluster.Must(own.Receive())(t)
 	job, read := c.Submit("--", "true"), make(chan string, 1)
