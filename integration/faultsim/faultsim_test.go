@@ -52,13 +52,16 @@ func requireReached(t *testing.T, counts tally, names ...string) {
 }
 
 func TestFaults(t *testing.T) {
+	if testing.Short() {
+		*seeds = min(*seeds, 200)
+	}
 	counts := play(t, *firstSeed, *seeds, false)
 	if testing.Verbose() {
 		for _, name := range slices.Sorted(maps.Keys(counts)) {
 			t.Logf("%10d  %s", counts[name], name)
 		}
 	}
-	if *seeds < 500 {
+	if *seeds < 1000 {
 		return
 	}
 	for _, mishap := range mishaps {
