@@ -102,61 +102,52 @@ func hugeArray(t cluster.T) []figure {
 	}
 }
 
-// deepQueue times the same array at the front of a short queue and of a long one, and then the long one's own jobs.
 func deepQueue(t cluster.T) []figure {
-	const deep, tasks = 100_000, 100_000
-	var whileLong, whileShort float64
-	with := func(waiting int) (dispatch, bytesPerJob float64) {
-		c := cluster.Start(t, cluster.Options{Masters: 3})
-		defer c.Close()
-		classes := []*rpc.Client{c.Client}
-		for rank, grid := range []string{"first", "second"} {
-			classes = append(classes, c.Dial(c.Stoker("grid", "add", grid, "--rank", fmt.Sprint(rank+1))))
-		}
-		front := submit(t, c.Client, specOf(tasks))
-		leader, env := c.Leader(), specOf(1).GetEnv()
-		before := heapKiB(t, leader)
-		inParallel(clients, waiting, func(_, i int) {
-			submit(t, classes[i%len(classes)], &stokerv1.JobSpec{
-				Command: []string{"/bin/true", fmt.Sprint(i)}, Dir: "/", Env: env, TimeLimit: durationpb.New(time.Duration(1+i%7) * time.Hour),
-				Resources: &stokerv1.Resources{Cpus: int64(1 + i%4), MemoryBytes: int64(i%5) << 30},
-			})
-		})
-		bytesPerJob = 1024 * (heapKiB(t, leader) - before) / float64(waiting)
-		var stop func()
-		dispatch = rate(tasks, func() {
-			stop = startStandIns(t, c, workers, cpus, instantly)
-			c.Stoker("wait", fmt.Sprint(front))
-		})
-		defer stop()
-		if waiting == deep {
-			drainTo := func(left uint64) uint64 {
-				var waiting uint64
-				c.Await("the queue to shorten", func() bool {
-					waiting = 0
-					for _, class := range c.Status().GetClasses() {
-						waiting += class.GetWaitingTasks()
-					}
-					return waiting <= left
-				})
-				return waiting
-			}
-			rateFrom := func(from, to uint64) float64 {
-				from = drainTo(from)
-				took := timed(func() { to = drainTo(to) })
-				return float64(from-to) / took.Seconds()
-			}
-			whileLong, whileShort = rateFrom(deep, deep*8/10), rateFrom(deep*2/10, 100)
-		}
-		return dispatch, bytesPerJob
-	}
-	short, _ := with(100)
-	long, bytesPerJob := with(deep)
+	short, middling, long := queueOf(t, 100), queueOf(t, 2*timedJobs), queueOf(t, 100_000)
 	return []figure{
-		{work: "An array on stand-in workers, with 100,000 mixed jobs waiting behind it", value: long, unit: tasksPerSecond, beside: "100 waiting", reference: short, target: atLeast(0.667)},
-		{work: "The first fifth of those jobs", value: whileLong, unit: "jobs/s", beside: "the last fifth", reference: whileShort, target: atLeast(0.667)},
-		{work: "The leader's memory for each of those jobs", value: bytesPerJob, unit: "bytes", target: atMost(2048)},
+		{work: "An array on stand-in workers, with 100,000 mixed jobs waiting behind it", value: long.arrayRate, unit: tasksPerSecond,
+			beside: "100 waiting", reference: short.arrayRate, target: atLeast(0.667)},
+		{work: "The first 1,500 of those jobs", value: long.jobRate, unit: "jobs/s", beside: "3,000 waiting", reference: middling.jobRate, target: atLeast(0.667)},
+		{work: "The leader's memory for each of those jobs", value: long.bytesPerJob, unit: "bytes", target: atMost(2048)},
 	}
+}
+
+const timedJobs = 1500
+
+type queueResult struct{ arrayRate, jobRate, bytesPerJob float64 }
+
+// queueOf queues an array and then separate jobs, of 140 shapes in 3 classes, and times how they start.
+func queueOf(t cluster.T, waiting int) (result queueResult) {
+	const tasks = 100_000
+	c := cluster.Start(t, cluster.Options{Masters: 3})
+	defer c.Close()
+	classes := []*rpc.Client{c.Client}
+	for rank, grid := range []string{"first", "second"} {
+		classes = append(classes, c.Dial(c.Stoker("grid", "add", grid, "--rank", fmt.Sprint(rank+1))))
+	}
+	front := submit(t, c.Client, specOf(tasks))
+	leader, env := c.Leader(), specOf(1).GetEnv()
+	before := heapKiB(t, leader)
+	inParallel(clients, waiting, func(_, i int) {
+		submit(t, classes[i%len(classes)], &stokerv1.JobSpec{
+			Command: []string{"/bin/true", fmt.Sprint(i)}, Dir: "/", Env: env, TimeLimit: durationpb.New(time.Duration(1+i%7) * time.Hour),
+			Resources: &stokerv1.Resources{Cpus: int64(1 + i%4), MemoryBytes: int64(i%5) << 30},
+		})
+	})
+	result.bytesPerJob = 1024 * (heapKiB(t, leader) - before) / float64(waiting)
+	var stop func()
+	result.arrayRate = rate(tasks, func() {
+		stop = startStandIns(t, c, workers, cpus, instantly)
+		c.Stoker("wait", fmt.Sprint(front))
+	})
+	defer stop()
+	if waiting > timedJobs {
+		succeeded := func() uint64 { return c.Status().GetCounters().GetTasksSucceeded() }
+		from, to := succeeded(), uint64(0)
+		took := timed(func() { c.Await("separate jobs", func() bool { to = succeeded(); return to >= tasks+timedJobs }) })
+		result.jobRate = float64(to-from) / took.Seconds()
+	}
+	return result
 }
 
 func longHistory(t cluster.T) []figure {
