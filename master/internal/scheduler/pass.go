@@ -80,6 +80,9 @@ func (p *pass) startWhatFits(class ids.Class) {
 
 // start places as many of a job's tasks as fit, and returns the job as it then is.
 func (p *pass) start(job *state.Job) *state.Job {
+	if job.Need.CPUs > p.MostIdleCPUs() {
+		return job
+	}
 	for node, tasks := range p.fits(job, min(job.Startable(), p.allowance(job))) {
 		p.draft.Place(job.ID, NextQueued(p.State, job.ID, tasks, nil), node.Name, false)
 		p.spend(job, node, tasks)
