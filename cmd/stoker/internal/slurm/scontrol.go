@@ -215,7 +215,7 @@ func (s *session) updateNodes(list, state, reason string) error {
 	names, err := grammar.ExpandHosts(list)
 	drain := strings.EqualFold(state, "drain")
 	if err == nil && !drain && !slices.Contains([]string{"resume", "undrain", "idle"}, strings.ToLower(state)) {
-		err = fmt.Errorf("State=%s is not supported: use DRAIN or RESUME", state)
+		err = fmt.Errorf("the state %q is not supported: use DRAIN or RESUME", state)
 	}
 	err = cmp.Or(err, s.connect())
 	for i := 0; i < len(names) && err == nil; i++ {

@@ -54,7 +54,7 @@ func (c *scontrol) showJobs(s *session, names string) (err error) {
 		s.print(row.Record().Text(c.oneLine))
 	}
 	if !found && names != "" {
-		return errors.New(invalidJob)
+		return errors.New(invalidJob) //nolint:staticcheck // clients match the capital letter
 	} else if !found {
 		s.print("No jobs in the system")
 	}

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 )
 
 // roundTrip requires that what parse accepts is written in a form that reads back the same.
@@ -24,7 +23,7 @@ func roundTrip[T any](f *testing.F, parse func(string) (T, error), write func(T)
 }
 
 func FuzzLimit(f *testing.F) {
-	roundTrip(f, ParseLimit, func(d time.Duration) string { return ShortClock(d) }, "1-2:3:4", "90", "61:61")
+	roundTrip(f, ParseLimit, ShortClock, "1-2:3:4", "90", "61:61")
 }
 
 func FuzzMemory(f *testing.F) { roundTrip(f, ParseMemory, Memory, "1.5G", "1025k") }
@@ -54,11 +53,11 @@ func FuzzDirectives(f *testing.F) {
 			t.Errorf("%d warnings", len(warnings))
 		}
 		for _, directive := range directives {
-			line := ""
+			var line strings.Builder
 			for _, word := range directive.Words {
-				line += " '" + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(word) + "'"
+				line.WriteString(" '" + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(word) + "'")
 			}
-			if again, err := SplitWords(line); err != nil || !slices.Equal(again, directive.Words) {
+			if again, err := SplitWords(line.String()); err != nil || !slices.Equal(again, directive.Words) {
 				t.Errorf("%q in quotes reads as %q, %v", directive.Words, again, err)
 			}
 		}

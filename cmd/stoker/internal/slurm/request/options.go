@@ -120,12 +120,13 @@ func (r *Request) BatchOptions() getopt.Table {
 }
 
 func (r *Request) setOpenMode(text string) error {
-	mode := strings.ToLower(text)
-	if mode == "" || !strings.HasPrefix("append", mode) && !strings.HasPrefix("truncate", mode) {
-		return fmt.Errorf("%q is not append or truncate", text)
+	for _, mode := range []string{"append", "truncate"} {
+		if text != "" && strings.HasPrefix(mode, strings.ToLower(text)) {
+			r.OpenMode = mode[:1]
+			return nil
+		}
 	}
-	r.OpenMode = mode[:1]
-	return nil
+	return fmt.Errorf("%q is not append or truncate", text)
 }
 
 func (r *Request) setNice(text string) error {

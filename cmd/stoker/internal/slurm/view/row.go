@@ -217,7 +217,7 @@ func (r Row) file(pattern string) string {
 	name := apiField.ReplaceAllStringFunc(pattern, func(field string) string {
 		match := apiField.FindStringSubmatch(field)
 		value := values[match[2]]
-		if width, err := strconv.ParseUint(match[1], 10, 5); err == nil && value != "" && strings.Contains("ja", match[2]) {
+		if width, err := strconv.ParseUint(match[1], 10, 5); err == nil && value != "" && strings.ContainsAny(match[2], "ja") {
 			return grammar.Pad(value, int(width))
 		}
 		return cmp.Or(value, field)
