@@ -48,21 +48,34 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 	tokens := []string{gateway, user, administrator, clusterToken}
 	least := map[string]int{}
 	for role, names := range []string{
-		"Submit Cancel Retry Update Requeue SendSignal GetJob ListJobs ListTasks Explain WatchJob ReadOutput Offer Confirm Decline " +
+		"Submit Cancel Retry Update Requeue SendSignal GetJob ListJobs ListTasks GetTaskMap GetTimeline Explain WatchJob ReadOutput Offer Confirm Decline " +
 			"GetRoom WatchEvents ListGrids GetUsage GetStatus ListNodes ListMasters FindLeader ServerReflectionInfo",
-		"Reserve Release ListReservations ListUsers AddToken RevokeToken ListTokens",
+		"Reserve Release ListReservations ListUsers AddToken RevokeToken ListTokens ListSamples AddSignInLink",
 		"AddGrid SetGrid RemoveGrid SetUser DrainNode ResumeNode RemoveNode ResumeRestoredJobs AddMaster RemoveMaster Backup Restore " +
 			"Invite ListMembers RemoveMember",
 		"Exchange DeliverOutput Renew raft status",
-		"Join", // nobody, in a cluster without an authority
+		"Join SignIn SignOut", // none of these roles, in a cluster without an authority
 	} {
 		for name := range strings.FieldsSeq(names) {
 			least[name] = role
 		}
 	}
+	// A browser's tokens stand outside that order, even an administrator's.
+	browser := map[string]string{
+		addLink(t, admin): "SignIn",
+		signIn(t, settings, addLink(t, admin)): "SignOut Cancel Retry GetJob ListJobs ListTasks GetTaskMap GetTimeline Explain ReadOutput " +
+			"Reserve Release ListReservations ListGrids ListUsers GetUsage GetStatus ListSamples ListNodes ListMasters",
+	}
 	for _, path := range append(procedures(), "/member/raft", "/member/status",
 		"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo") {
-		lowest, listed := least[path[strings.LastIndex(path, "/")+1:]]
+		name := path[strings.LastIndex(path, "/")+1:]
+		for token, names := range browser {
+			code, reply := post(t, settings, path, "{", "Authorization", "Bearer "+token)
+			if code == http.StatusUnauthorized || (code == http.StatusForbidden) == slices.Contains(strings.Fields(names), name) {
+				t.Errorf("%s with a token for %.7s: got %d %s", path, names, code, reply)
+			}
+		}
+		lowest, listed := least[name]
 		if !listed {
 			t.Errorf("%s has no row", path)
 		}

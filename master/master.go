@@ -19,7 +19,9 @@ import (
 	"github.com/stoker/stoker/config"
 	"github.com/stoker/stoker/master/internal/api"
 	"github.com/stoker/stoker/master/internal/consensus"
+	"github.com/stoker/stoker/master/internal/dashboard"
 	"github.com/stoker/stoker/master/internal/leader"
+	"github.com/stoker/stoker/master/internal/samples"
 	"github.com/stoker/stoker/master/jobtracker"
 	"github.com/stoker/stoker/master/state"
 )
@@ -62,18 +64,29 @@ func Run(ctx context.Context, settings config.Settings, log hclog.Logger) (err e
 		return err
 	}
 	defer func() { err = errors.Join(err, node.Close()) }()
+	board, err := dashboard.New(dashboard.Options{Address: options.Address, Masters: node.Addresses, Trust: own.trust()})
+	if err != nil {
+		return err
+	}
+	defer board.Close()
 	listener, err := own.listen(address, settings.Limits)
 	if err != nil {
 		return err
 	}
 	seat := leader.NewSeat(node, &settings, log)
-	server := api.NewServer(api.Options{Settings: &settings, Node: node, Seat: seat, Authority: own.authority, Token: own.token, Account: account(), Log: log})
+	recorder := samples.NewRecorder()
+	server := api.NewServer(api.Options{
+		Settings: &settings, Node: node, Seat: seat, Samples: recorder, DashboardURL: board.URL(),
+		Authority: own.authority, Token: own.token, Account: account(), Log: log,
+	})
+	server.Handler = board.InFrontOf(server.Handler)
 	log.Info("serving", "name", options.Name, "address", options.Address, "version", version.String())
 
 	var background sync.WaitGroup
 	defer background.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	background.Go(func() { recorder.Run(ctx, node) })
 	if own.credential != nil {
 		background.Go(func() { own.keepFresh(ctx, options.Address, settings.TLS.Lifetime.Duration, log) })
 		if settings.Master.Join && len(settings.Masters) > 0 && !node.Votes() {

@@ -45,6 +45,14 @@ func readSecrets(settings *config.Settings) (s secrets, err error) {
 	return s, s.credential.Expect(pki.Master, settings.Master.Name)
 }
 
+// trust is for calling masters as nobody in particular. It is nil on loopback.
+func (s secrets) trust() *tls.Config {
+	if s.credential == nil {
+		return nil
+	}
+	return pki.Trust(s.credential.Authority)
+}
+
 func listenAddress(text string, encrypted bool) (*net.TCPAddr, error) {
 	address, err := net.ResolveTCPAddr("tcp", text)
 	switch {

@@ -67,6 +67,7 @@ type Client struct {
 	Cluster      stokerv1connect.ClusterServiceClient
 	Quorum       stokerv1connect.QuorumServiceClient
 	Members      stokerv1connect.MemberServiceClient
+	Dashboard    stokerv1connect.DashboardServiceClient
 	Workers      stokerv1connect.WorkerServiceClient
 
 	connectTimeout time.Duration
@@ -101,6 +102,7 @@ func New(options Options) (*Client, error) {
 	c.Cluster = stokerv1connect.NewClusterServiceClient(via, base, shared)
 	c.Quorum = stokerv1connect.NewQuorumServiceClient(via, base, shared)
 	c.Members = stokerv1connect.NewMemberServiceClient(via, base, shared)
+	c.Dashboard = stokerv1connect.NewDashboardServiceClient(via, base, shared)
 	c.Workers = stokerv1connect.NewWorkerServiceClient(via, base, shared)
 	return c, nil
 }

@@ -14,6 +14,8 @@ import (
 type Call struct {
 	Caller state.Caller
 	Key    string
+	// TokenSHA256 is of the token that the caller showed, if any.
+	TokenSHA256 []byte
 }
 
 // Reply gives a request's response. Call it only after the turn is committed.

@@ -17,7 +17,7 @@ func (s *State) Credential(sha256 [32]byte, now time.Time) (Caller, bool) {
 			return Caller{User: ids.User(grid.GetGrid().GetAccount()), Class: ids.Class(grid.GetGrid().GetName())}, true
 		}
 	}
-	token := s.tokens.get(string(sha256[:])).GetToken()
+	token := s.Token(sha256[:]).GetToken()
 	if token == nil || !now.Before(token.GetExpiresAt().AsTime()) {
 		return Caller{}, false
 	}
@@ -33,6 +33,9 @@ func (s *State) Identify(user ids.User, administrator bool) Caller {
 	}
 	return Caller{User: user, Class: ids.Local, Administrator: administrator}
 }
+
+// Token returns nil for a digest that is not a user's. The token may have expired.
+func (s *State) Token(sha256 []byte) *statepb.Token { return s.tokens.get(string(sha256)) }
 
 // Tokens returns the users' tokens in id order.
 func (s *State) Tokens() []*statepb.Token {

@@ -23,6 +23,58 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type TokenKind int32
+
+const (
+	// Made by AddToken, for commands and programs.
+	TokenKind_TOKEN_KIND_UNSPECIFIED TokenKind = 0
+	// Good for one sign-in to the dashboard.
+	TokenKind_TOKEN_KIND_LINK TokenKind = 1
+	// A browser's, good for the calls that the dashboard makes.
+	TokenKind_TOKEN_KIND_SESSION TokenKind = 2
+)
+
+// Enum value maps for TokenKind.
+var (
+	TokenKind_name = map[int32]string{
+		0: "TOKEN_KIND_UNSPECIFIED",
+		1: "TOKEN_KIND_LINK",
+		2: "TOKEN_KIND_SESSION",
+	}
+	TokenKind_value = map[string]int32{
+		"TOKEN_KIND_UNSPECIFIED": 0,
+		"TOKEN_KIND_LINK":        1,
+		"TOKEN_KIND_SESSION":     2,
+	}
+)
+
+func (x TokenKind) Enum() *TokenKind {
+	p := new(TokenKind)
+	*p = x
+	return p
+}
+
+func (x TokenKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TokenKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_stoker_v1_account_proto_enumTypes[0].Descriptor()
+}
+
+func (TokenKind) Type() protoreflect.EnumType {
+	return &file_stoker_v1_account_proto_enumTypes[0]
+}
+
+func (x TokenKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TokenKind.Descriptor instead.
+func (TokenKind) EnumDescriptor() ([]byte, []int) {
+	return file_stoker_v1_account_proto_rawDescGZIP(), []int{0}
+}
+
 type Grid struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name" json:"name,omitempty"`
@@ -760,6 +812,7 @@ type Token struct {
 	Administrator bool                   `protobuf:"varint,3,opt,name=administrator" json:"administrator,omitempty"`
 	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=created_at,json=createdAt" json:"created_at,omitempty"`
 	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires_at,json=expiresAt" json:"expires_at,omitempty"`
+	Kind          TokenKind              `protobuf:"varint,6,opt,name=kind,enum=stoker.v1.TokenKind" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -827,6 +880,13 @@ func (x *Token) GetExpiresAt() *timestamppb.Timestamp {
 		return x.ExpiresAt
 	}
 	return nil
+}
+
+func (x *Token) GetKind() TokenKind {
+	if x != nil {
+		return x.Kind
+	}
+	return TokenKind_TOKEN_KIND_UNSPECIFIED
 }
 
 type AddTokenRequest struct {
@@ -1358,7 +1418,7 @@ const file_stoker_v1_account_proto_rawDesc = "" +
 	"\x0fSetUserResponse\"\x12\n" +
 	"\x10ListUsersRequest\":\n" +
 	"\x11ListUsersResponse\x12%\n" +
-	"\x05users\x18\x01 \x03(\v2\x0f.stoker.v1.UserR\x05users\"\xc7\x01\n" +
+	"\x05users\x18\x01 \x03(\v2\x0f.stoker.v1.UserR\x05users\"\xf1\x01\n" +
 	"\x05Token\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12$\n" +
@@ -1366,7 +1426,8 @@ const file_stoker_v1_account_proto_rawDesc = "" +
 	"\n" +
 	"created_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n" +
 	"\n" +
-	"expires_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"\xa5\x01\n" +
+	"expires_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12(\n" +
+	"\x04kind\x18\x06 \x01(\x0e2\x14.stoker.v1.TokenKindR\x04kind\"\xa5\x01\n" +
 	"\x0fAddTokenRequest\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12$\n" +
 	"\radministrator\x18\x02 \x01(\bR\radministrator\x125\n" +
@@ -1395,7 +1456,11 @@ const file_stoker_v1_account_proto_rawDesc = "" +
 	"\tcancelled\x18\x06 \x01(\x04R\tcancelled\x12\x18\n" +
 	"\astarted\x18\a \x01(\x04R\astarted\x12!\n" +
 	"\fwait_seconds\x18\b \x01(\x01R\vwaitSeconds\x12(\n" +
-	"\x10max_wait_seconds\x18\t \x01(\x01R\x0emaxWaitSeconds2\xe8\x05\n" +
+	"\x10max_wait_seconds\x18\t \x01(\x01R\x0emaxWaitSeconds*T\n" +
+	"\tTokenKind\x12\x1a\n" +
+	"\x16TOKEN_KIND_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fTOKEN_KIND_LINK\x10\x01\x12\x16\n" +
+	"\x12TOKEN_KIND_SESSION\x10\x022\xe8\x05\n" +
 	"\x0eAccountService\x12@\n" +
 	"\aAddGrid\x12\x19.stoker.v1.AddGridRequest\x1a\x1a.stoker.v1.AddGridResponse\x12@\n" +
 	"\aSetGrid\x12\x19.stoker.v1.SetGridRequest\x1a\x1a.stoker.v1.SetGridResponse\x12I\n" +
@@ -1422,82 +1487,85 @@ func file_stoker_v1_account_proto_rawDescGZIP() []byte {
 	return file_stoker_v1_account_proto_rawDescData
 }
 
+var file_stoker_v1_account_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_stoker_v1_account_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_stoker_v1_account_proto_goTypes = []any{
-	(*Grid)(nil),                  // 0: stoker.v1.Grid
-	(*AddGridRequest)(nil),        // 1: stoker.v1.AddGridRequest
-	(*AddGridResponse)(nil),       // 2: stoker.v1.AddGridResponse
-	(*SetGridRequest)(nil),        // 3: stoker.v1.SetGridRequest
-	(*SetGridResponse)(nil),       // 4: stoker.v1.SetGridResponse
-	(*RemoveGridRequest)(nil),     // 5: stoker.v1.RemoveGridRequest
-	(*RemoveGridResponse)(nil),    // 6: stoker.v1.RemoveGridResponse
-	(*ListGridsRequest)(nil),      // 7: stoker.v1.ListGridsRequest
-	(*ListGridsResponse)(nil),     // 8: stoker.v1.ListGridsResponse
-	(*User)(nil),                  // 9: stoker.v1.User
-	(*SetUserRequest)(nil),        // 10: stoker.v1.SetUserRequest
-	(*SetUserResponse)(nil),       // 11: stoker.v1.SetUserResponse
-	(*ListUsersRequest)(nil),      // 12: stoker.v1.ListUsersRequest
-	(*ListUsersResponse)(nil),     // 13: stoker.v1.ListUsersResponse
-	(*Token)(nil),                 // 14: stoker.v1.Token
-	(*AddTokenRequest)(nil),       // 15: stoker.v1.AddTokenRequest
-	(*AddTokenResponse)(nil),      // 16: stoker.v1.AddTokenResponse
-	(*RevokeTokenRequest)(nil),    // 17: stoker.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),   // 18: stoker.v1.RevokeTokenResponse
-	(*ListTokensRequest)(nil),     // 19: stoker.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),    // 20: stoker.v1.ListTokensResponse
-	(*GetUsageRequest)(nil),       // 21: stoker.v1.GetUsageRequest
-	(*GetUsageResponse)(nil),      // 22: stoker.v1.GetUsageResponse
-	(*Usage)(nil),                 // 23: stoker.v1.Usage
-	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
-	(*Caps)(nil),                  // 25: stoker.v1.Caps
-	(*Load)(nil),                  // 26: stoker.v1.Load
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(TokenKind)(0),                // 0: stoker.v1.TokenKind
+	(*Grid)(nil),                  // 1: stoker.v1.Grid
+	(*AddGridRequest)(nil),        // 2: stoker.v1.AddGridRequest
+	(*AddGridResponse)(nil),       // 3: stoker.v1.AddGridResponse
+	(*SetGridRequest)(nil),        // 4: stoker.v1.SetGridRequest
+	(*SetGridResponse)(nil),       // 5: stoker.v1.SetGridResponse
+	(*RemoveGridRequest)(nil),     // 6: stoker.v1.RemoveGridRequest
+	(*RemoveGridResponse)(nil),    // 7: stoker.v1.RemoveGridResponse
+	(*ListGridsRequest)(nil),      // 8: stoker.v1.ListGridsRequest
+	(*ListGridsResponse)(nil),     // 9: stoker.v1.ListGridsResponse
+	(*User)(nil),                  // 10: stoker.v1.User
+	(*SetUserRequest)(nil),        // 11: stoker.v1.SetUserRequest
+	(*SetUserResponse)(nil),       // 12: stoker.v1.SetUserResponse
+	(*ListUsersRequest)(nil),      // 13: stoker.v1.ListUsersRequest
+	(*ListUsersResponse)(nil),     // 14: stoker.v1.ListUsersResponse
+	(*Token)(nil),                 // 15: stoker.v1.Token
+	(*AddTokenRequest)(nil),       // 16: stoker.v1.AddTokenRequest
+	(*AddTokenResponse)(nil),      // 17: stoker.v1.AddTokenResponse
+	(*RevokeTokenRequest)(nil),    // 18: stoker.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),   // 19: stoker.v1.RevokeTokenResponse
+	(*ListTokensRequest)(nil),     // 20: stoker.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),    // 21: stoker.v1.ListTokensResponse
+	(*GetUsageRequest)(nil),       // 22: stoker.v1.GetUsageRequest
+	(*GetUsageResponse)(nil),      // 23: stoker.v1.GetUsageResponse
+	(*Usage)(nil),                 // 24: stoker.v1.Usage
+	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
+	(*Caps)(nil),                  // 26: stoker.v1.Caps
+	(*Load)(nil),                  // 27: stoker.v1.Load
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
 }
 var file_stoker_v1_account_proto_depIdxs = []int32{
-	24, // 0: stoker.v1.Grid.max_time:type_name -> google.protobuf.Duration
-	25, // 1: stoker.v1.Grid.caps:type_name -> stoker.v1.Caps
-	26, // 2: stoker.v1.Grid.load:type_name -> stoker.v1.Load
-	24, // 3: stoker.v1.AddGridRequest.max_time:type_name -> google.protobuf.Duration
-	25, // 4: stoker.v1.AddGridRequest.caps:type_name -> stoker.v1.Caps
-	24, // 5: stoker.v1.SetGridRequest.max_time:type_name -> google.protobuf.Duration
-	25, // 6: stoker.v1.SetGridRequest.caps:type_name -> stoker.v1.Caps
-	0,  // 7: stoker.v1.ListGridsResponse.grids:type_name -> stoker.v1.Grid
-	25, // 8: stoker.v1.User.caps:type_name -> stoker.v1.Caps
-	26, // 9: stoker.v1.User.load:type_name -> stoker.v1.Load
-	25, // 10: stoker.v1.SetUserRequest.caps:type_name -> stoker.v1.Caps
-	9,  // 11: stoker.v1.ListUsersResponse.users:type_name -> stoker.v1.User
-	27, // 12: stoker.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	27, // 13: stoker.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	24, // 14: stoker.v1.AddTokenRequest.validity:type_name -> google.protobuf.Duration
-	14, // 15: stoker.v1.ListTokensResponse.tokens:type_name -> stoker.v1.Token
-	27, // 16: stoker.v1.GetUsageRequest.from:type_name -> google.protobuf.Timestamp
-	27, // 17: stoker.v1.GetUsageRequest.to:type_name -> google.protobuf.Timestamp
-	23, // 18: stoker.v1.GetUsageResponse.usage:type_name -> stoker.v1.Usage
-	1,  // 19: stoker.v1.AccountService.AddGrid:input_type -> stoker.v1.AddGridRequest
-	3,  // 20: stoker.v1.AccountService.SetGrid:input_type -> stoker.v1.SetGridRequest
-	5,  // 21: stoker.v1.AccountService.RemoveGrid:input_type -> stoker.v1.RemoveGridRequest
-	7,  // 22: stoker.v1.AccountService.ListGrids:input_type -> stoker.v1.ListGridsRequest
-	10, // 23: stoker.v1.AccountService.SetUser:input_type -> stoker.v1.SetUserRequest
-	12, // 24: stoker.v1.AccountService.ListUsers:input_type -> stoker.v1.ListUsersRequest
-	15, // 25: stoker.v1.AccountService.AddToken:input_type -> stoker.v1.AddTokenRequest
-	17, // 26: stoker.v1.AccountService.RevokeToken:input_type -> stoker.v1.RevokeTokenRequest
-	19, // 27: stoker.v1.AccountService.ListTokens:input_type -> stoker.v1.ListTokensRequest
-	21, // 28: stoker.v1.AccountService.GetUsage:input_type -> stoker.v1.GetUsageRequest
-	2,  // 29: stoker.v1.AccountService.AddGrid:output_type -> stoker.v1.AddGridResponse
-	4,  // 30: stoker.v1.AccountService.SetGrid:output_type -> stoker.v1.SetGridResponse
-	6,  // 31: stoker.v1.AccountService.RemoveGrid:output_type -> stoker.v1.RemoveGridResponse
-	8,  // 32: stoker.v1.AccountService.ListGrids:output_type -> stoker.v1.ListGridsResponse
-	11, // 33: stoker.v1.AccountService.SetUser:output_type -> stoker.v1.SetUserResponse
-	13, // 34: stoker.v1.AccountService.ListUsers:output_type -> stoker.v1.ListUsersResponse
-	16, // 35: stoker.v1.AccountService.AddToken:output_type -> stoker.v1.AddTokenResponse
-	18, // 36: stoker.v1.AccountService.RevokeToken:output_type -> stoker.v1.RevokeTokenResponse
-	20, // 37: stoker.v1.AccountService.ListTokens:output_type -> stoker.v1.ListTokensResponse
-	22, // 38: stoker.v1.AccountService.GetUsage:output_type -> stoker.v1.GetUsageResponse
-	29, // [29:39] is the sub-list for method output_type
-	19, // [19:29] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	25, // 0: stoker.v1.Grid.max_time:type_name -> google.protobuf.Duration
+	26, // 1: stoker.v1.Grid.caps:type_name -> stoker.v1.Caps
+	27, // 2: stoker.v1.Grid.load:type_name -> stoker.v1.Load
+	25, // 3: stoker.v1.AddGridRequest.max_time:type_name -> google.protobuf.Duration
+	26, // 4: stoker.v1.AddGridRequest.caps:type_name -> stoker.v1.Caps
+	25, // 5: stoker.v1.SetGridRequest.max_time:type_name -> google.protobuf.Duration
+	26, // 6: stoker.v1.SetGridRequest.caps:type_name -> stoker.v1.Caps
+	1,  // 7: stoker.v1.ListGridsResponse.grids:type_name -> stoker.v1.Grid
+	26, // 8: stoker.v1.User.caps:type_name -> stoker.v1.Caps
+	27, // 9: stoker.v1.User.load:type_name -> stoker.v1.Load
+	26, // 10: stoker.v1.SetUserRequest.caps:type_name -> stoker.v1.Caps
+	10, // 11: stoker.v1.ListUsersResponse.users:type_name -> stoker.v1.User
+	28, // 12: stoker.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	28, // 13: stoker.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	0,  // 14: stoker.v1.Token.kind:type_name -> stoker.v1.TokenKind
+	25, // 15: stoker.v1.AddTokenRequest.validity:type_name -> google.protobuf.Duration
+	15, // 16: stoker.v1.ListTokensResponse.tokens:type_name -> stoker.v1.Token
+	28, // 17: stoker.v1.GetUsageRequest.from:type_name -> google.protobuf.Timestamp
+	28, // 18: stoker.v1.GetUsageRequest.to:type_name -> google.protobuf.Timestamp
+	24, // 19: stoker.v1.GetUsageResponse.usage:type_name -> stoker.v1.Usage
+	2,  // 20: stoker.v1.AccountService.AddGrid:input_type -> stoker.v1.AddGridRequest
+	4,  // 21: stoker.v1.AccountService.SetGrid:input_type -> stoker.v1.SetGridRequest
+	6,  // 22: stoker.v1.AccountService.RemoveGrid:input_type -> stoker.v1.RemoveGridRequest
+	8,  // 23: stoker.v1.AccountService.ListGrids:input_type -> stoker.v1.ListGridsRequest
+	11, // 24: stoker.v1.AccountService.SetUser:input_type -> stoker.v1.SetUserRequest
+	13, // 25: stoker.v1.AccountService.ListUsers:input_type -> stoker.v1.ListUsersRequest
+	16, // 26: stoker.v1.AccountService.AddToken:input_type -> stoker.v1.AddTokenRequest
+	18, // 27: stoker.v1.AccountService.RevokeToken:input_type -> stoker.v1.RevokeTokenRequest
+	20, // 28: stoker.v1.AccountService.ListTokens:input_type -> stoker.v1.ListTokensRequest
+	22, // 29: stoker.v1.AccountService.GetUsage:input_type -> stoker.v1.GetUsageRequest
+	3,  // 30: stoker.v1.AccountService.AddGrid:output_type -> stoker.v1.AddGridResponse
+	5,  // 31: stoker.v1.AccountService.SetGrid:output_type -> stoker.v1.SetGridResponse
+	7,  // 32: stoker.v1.AccountService.RemoveGrid:output_type -> stoker.v1.RemoveGridResponse
+	9,  // 33: stoker.v1.AccountService.ListGrids:output_type -> stoker.v1.ListGridsResponse
+	12, // 34: stoker.v1.AccountService.SetUser:output_type -> stoker.v1.SetUserResponse
+	14, // 35: stoker.v1.AccountService.ListUsers:output_type -> stoker.v1.ListUsersResponse
+	17, // 36: stoker.v1.AccountService.AddToken:output_type -> stoker.v1.AddTokenResponse
+	19, // 37: stoker.v1.AccountService.RevokeToken:output_type -> stoker.v1.RevokeTokenResponse
+	21, // 38: stoker.v1.AccountService.ListTokens:output_type -> stoker.v1.ListTokensResponse
+	23, // 39: stoker.v1.AccountService.GetUsage:output_type -> stoker.v1.GetUsageResponse
+	30, // [30:40] is the sub-list for method output_type
+	20, // [20:30] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_stoker_v1_account_proto_init() }
@@ -1511,13 +1579,14 @@ func file_stoker_v1_account_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stoker_v1_account_proto_rawDesc), len(file_stoker_v1_account_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_stoker_v1_account_proto_goTypes,
 		DependencyIndexes: file_stoker_v1_account_proto_depIdxs,
+		EnumInfos:         file_stoker_v1_account_proto_enumTypes,
 		MessageInfos:      file_stoker_v1_account_proto_msgTypes,
 	}.Build()
 	File_stoker_v1_account_proto = out.File

@@ -9,6 +9,7 @@ package stokerv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -666,17 +667,277 @@ func (x *Counters) GetAttemptsLost() uint64 {
 	return 0
 }
 
+type ListSamplesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How far back to go, at most 7 days. Default: 15 minutes.
+	Period        *durationpb.Duration `protobuf:"bytes,1,opt,name=period" json:"period,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSamplesRequest) Reset() {
+	*x = ListSamplesRequest{}
+	mi := &file_stoker_v1_cluster_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSamplesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSamplesRequest) ProtoMessage() {}
+
+func (x *ListSamplesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_v1_cluster_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSamplesRequest.ProtoReflect.Descriptor instead.
+func (*ListSamplesRequest) Descriptor() ([]byte, []int) {
+	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ListSamplesRequest) GetPeriod() *durationpb.Duration {
+	if x != nil {
+		return x.Period
+	}
+	return nil
+}
+
+type ListSamplesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 180, the oldest first. There are none for a time when the master knew of no leader.
+	Samples []*Sample `protobuf:"bytes,1,rep,name=samples" json:"samples,omitempty"`
+	// The time that each covers.
+	Step          *durationpb.Duration `protobuf:"bytes,2,opt,name=step" json:"step,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSamplesResponse) Reset() {
+	*x = ListSamplesResponse{}
+	mi := &file_stoker_v1_cluster_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSamplesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSamplesResponse) ProtoMessage() {}
+
+func (x *ListSamplesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_v1_cluster_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSamplesResponse.ProtoReflect.Descriptor instead.
+func (*ListSamplesResponse) Descriptor() ([]byte, []int) {
+	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ListSamplesResponse) GetSamples() []*Sample {
+	if x != nil {
+		return x.Samples
+	}
+	return nil
+}
+
+func (x *ListSamplesResponse) GetStep() *durationpb.Duration {
+	if x != nil {
+		return x.Step
+	}
+	return nil
+}
+
+// The means over one step.
+type Sample struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When the step began.
+	At           *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=at" json:"at,omitempty"`
+	CapacityCpus float64                `protobuf:"fixed64,2,opt,name=capacity_cpus,json=capacityCpus" json:"capacity_cpus,omitempty"`
+	HeldCpus     float64                `protobuf:"fixed64,3,opt,name=held_cpus,json=heldCpus" json:"held_cpus,omitempty"`
+	// Reserved, and not in use.
+	ReservedCpus float64 `protobuf:"fixed64,4,opt,name=reserved_cpus,json=reservedCpus" json:"reserved_cpus,omitempty"`
+	// Only those with work.
+	Classes []*ClassSample `protobuf:"bytes,5,rep,name=classes" json:"classes,omitempty"`
+	// As they stood when the step began.
+	Counters      *Counters `protobuf:"bytes,6,opt,name=counters" json:"counters,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sample) Reset() {
+	*x = Sample{}
+	mi := &file_stoker_v1_cluster_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sample) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sample) ProtoMessage() {}
+
+func (x *Sample) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_v1_cluster_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sample.ProtoReflect.Descriptor instead.
+func (*Sample) Descriptor() ([]byte, []int) {
+	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Sample) GetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+func (x *Sample) GetCapacityCpus() float64 {
+	if x != nil {
+		return x.CapacityCpus
+	}
+	return 0
+}
+
+func (x *Sample) GetHeldCpus() float64 {
+	if x != nil {
+		return x.HeldCpus
+	}
+	return 0
+}
+
+func (x *Sample) GetReservedCpus() float64 {
+	if x != nil {
+		return x.ReservedCpus
+	}
+	return 0
+}
+
+func (x *Sample) GetClasses() []*ClassSample {
+	if x != nil {
+		return x.Classes
+	}
+	return nil
+}
+
+func (x *Sample) GetCounters() *Counters {
+	if x != nil {
+		return x.Counters
+	}
+	return nil
+}
+
+type ClassSample struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Class        string                 `protobuf:"bytes,1,opt,name=class" json:"class,omitempty"`
+	RunningCpus  float64                `protobuf:"fixed64,2,opt,name=running_cpus,json=runningCpus" json:"running_cpus,omitempty"`
+	WaitingTasks float64                `protobuf:"fixed64,3,opt,name=waiting_tasks,json=waitingTasks" json:"waiting_tasks,omitempty"`
+	// The highest age in the step of a job that could start a task.
+	LongestWait   *durationpb.Duration `protobuf:"bytes,4,opt,name=longest_wait,json=longestWait" json:"longest_wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClassSample) Reset() {
+	*x = ClassSample{}
+	mi := &file_stoker_v1_cluster_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClassSample) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClassSample) ProtoMessage() {}
+
+func (x *ClassSample) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_v1_cluster_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClassSample.ProtoReflect.Descriptor instead.
+func (*ClassSample) Descriptor() ([]byte, []int) {
+	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ClassSample) GetClass() string {
+	if x != nil {
+		return x.Class
+	}
+	return ""
+}
+
+func (x *ClassSample) GetRunningCpus() float64 {
+	if x != nil {
+		return x.RunningCpus
+	}
+	return 0
+}
+
+func (x *ClassSample) GetWaitingTasks() float64 {
+	if x != nil {
+		return x.WaitingTasks
+	}
+	return 0
+}
+
+func (x *ClassSample) GetLongestWait() *durationpb.Duration {
+	if x != nil {
+		return x.LongestWait
+	}
+	return nil
+}
+
 type ListNodesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty, or the next_page of the last reply.
-	Page          string `protobuf:"bytes,1,opt,name=page" json:"page,omitempty"`
+	Page string `protobuf:"bytes,1,opt,name=page" json:"page,omitempty"`
+	// At most 1,000, which is also the default.
+	PageSize      uint32 `protobuf:"varint,2,opt,name=page_size,json=pageSize" json:"page_size,omitempty"`
+	NameContains  string `protobuf:"bytes,3,opt,name=name_contains,json=nameContains" json:"name_contains,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListNodesRequest) Reset() {
 	*x = ListNodesRequest{}
-	mi := &file_stoker_v1_cluster_proto_msgTypes[6]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -688,7 +949,7 @@ func (x *ListNodesRequest) String() string {
 func (*ListNodesRequest) ProtoMessage() {}
 
 func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_cluster_proto_msgTypes[6]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -701,12 +962,26 @@ func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesRequest.ProtoReflect.Descriptor instead.
 func (*ListNodesRequest) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{6}
+	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListNodesRequest) GetPage() string {
 	if x != nil {
 		return x.Page
+	}
+	return ""
+}
+
+func (x *ListNodesRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListNodesRequest) GetNameContains() string {
+	if x != nil {
+		return x.NameContains
 	}
 	return ""
 }
@@ -723,7 +998,7 @@ type ListNodesResponse struct {
 
 func (x *ListNodesResponse) Reset() {
 	*x = ListNodesResponse{}
-	mi := &file_stoker_v1_cluster_proto_msgTypes[7]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -735,7 +1010,7 @@ func (x *ListNodesResponse) String() string {
 func (*ListNodesResponse) ProtoMessage() {}
 
 func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_cluster_proto_msgTypes[7]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -748,7 +1023,7 @@ func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesResponse.ProtoReflect.Descriptor instead.
 func (*ListNodesResponse) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{7}
+	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListNodesResponse) GetNodes() []*Node {
@@ -775,7 +1050,7 @@ type DrainNodeRequest struct {
 
 func (x *DrainNodeRequest) Reset() {
 	*x = DrainNodeRequest{}
-	mi := &file_stoker_v1_cluster_proto_msgTypes[8]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -787,7 +1062,7 @@ func (x *DrainNodeRequest) String() string {
 func (*DrainNodeRequest) ProtoMessage() {}
 
 func (x *DrainNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_cluster_proto_msgTypes[8]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -800,7 +1075,7 @@ func (x *DrainNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNodeRequest.ProtoReflect.Descriptor instead.
 func (*DrainNodeRequest) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{8}
+	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *DrainNodeRequest) GetNode() string {
@@ -825,7 +1100,7 @@ type DrainNodeResponse struct {
 
 func (x *DrainNodeResponse) Reset() {
 	*x = DrainNodeResponse{}
-	mi := &file_stoker_v1_cluster_proto_msgTypes[9]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -837,7 +1112,7 @@ func (x *DrainNodeResponse) String() string {
 func (*DrainNodeResponse) ProtoMessage() {}
 
 func (x *DrainNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_cluster_proto_msgTypes[9]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -850,7 +1125,7 @@ func (x *DrainNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNodeResponse.ProtoReflect.Descriptor instead.
 func (*DrainNodeResponse) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{9}
+	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 type ResumeNodeRequest struct {
@@ -862,7 +1137,7 @@ type ResumeNodeRequest struct {
 
 func (x *ResumeNodeRequest) Reset() {
 	*x = ResumeNodeRequest{}
-	mi := &file_stoker_v1_cluster_proto_msgTypes[10]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -874,7 +1149,7 @@ func (x *ResumeNodeRequest) String() string {
 func (*ResumeNodeRequest) ProtoMessage() {}
 
 func (x *ResumeNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_cluster_proto_msgTypes[10]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -887,7 +1162,7 @@ func (x *ResumeNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeNodeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeNodeRequest) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{10}
+	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ResumeNodeRequest) GetNode() string {
@@ -905,7 +1180,7 @@ type ResumeNodeResponse struct {
 
 func (x *ResumeNodeResponse) Reset() {
 	*x = ResumeNodeResponse{}
-	mi := &file_stoker_v1_cluster_proto_msgTypes[11]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -917,7 +1192,7 @@ func (x *ResumeNodeResponse) String() string {
 func (*ResumeNodeResponse) ProtoMessage() {}
 
 func (x *ResumeNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_cluster_proto_msgTypes[11]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -930,7 +1205,7 @@ func (x *ResumeNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeNodeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeNodeResponse) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{11}
+	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{15}
 }
 
 type RemoveNodeRequest struct {
@@ -942,7 +1217,7 @@ type RemoveNodeRequest struct {
 
 func (x *RemoveNodeRequest) Reset() {
 	*x = RemoveNodeRequest{}
-	mi := &file_stoker_v1_cluster_proto_msgTypes[12]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -954,7 +1229,7 @@ func (x *RemoveNodeRequest) String() string {
 func (*RemoveNodeRequest) ProtoMessage() {}
 
 func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_cluster_proto_msgTypes[12]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -967,7 +1242,7 @@ func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeRequest.ProtoReflect.Descriptor instead.
 func (*RemoveNodeRequest) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{12}
+	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RemoveNodeRequest) GetNode() string {
@@ -985,7 +1260,7 @@ type RemoveNodeResponse struct {
 
 func (x *RemoveNodeResponse) Reset() {
 	*x = RemoveNodeResponse{}
-	mi := &file_stoker_v1_cluster_proto_msgTypes[13]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -997,7 +1272,7 @@ func (x *RemoveNodeResponse) String() string {
 func (*RemoveNodeResponse) ProtoMessage() {}
 
 func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_cluster_proto_msgTypes[13]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1010,7 +1285,7 @@ func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeResponse.ProtoReflect.Descriptor instead.
 func (*RemoveNodeResponse) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{13}
+	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{17}
 }
 
 type ResumeRestoredJobsRequest struct {
@@ -1021,7 +1296,7 @@ type ResumeRestoredJobsRequest struct {
 
 func (x *ResumeRestoredJobsRequest) Reset() {
 	*x = ResumeRestoredJobsRequest{}
-	mi := &file_stoker_v1_cluster_proto_msgTypes[14]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1033,7 +1308,7 @@ func (x *ResumeRestoredJobsRequest) String() string {
 func (*ResumeRestoredJobsRequest) ProtoMessage() {}
 
 func (x *ResumeRestoredJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_cluster_proto_msgTypes[14]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1046,7 +1321,7 @@ func (x *ResumeRestoredJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRestoredJobsRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRestoredJobsRequest) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{14}
+	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{18}
 }
 
 type ResumeRestoredJobsResponse struct {
@@ -1058,7 +1333,7 @@ type ResumeRestoredJobsResponse struct {
 
 func (x *ResumeRestoredJobsResponse) Reset() {
 	*x = ResumeRestoredJobsResponse{}
-	mi := &file_stoker_v1_cluster_proto_msgTypes[15]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1070,7 +1345,7 @@ func (x *ResumeRestoredJobsResponse) String() string {
 func (*ResumeRestoredJobsResponse) ProtoMessage() {}
 
 func (x *ResumeRestoredJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_cluster_proto_msgTypes[15]
+	mi := &file_stoker_v1_cluster_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1083,7 +1358,7 @@ func (x *ResumeRestoredJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRestoredJobsResponse.ProtoReflect.Descriptor instead.
 func (*ResumeRestoredJobsResponse) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{15}
+	return file_stoker_v1_cluster_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ResumeRestoredJobsResponse) GetJobs() uint32 {
@@ -1097,7 +1372,7 @@ var File_stoker_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_stoker_v1_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\x17stoker/v1/cluster.proto\x12\tstoker.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15stoker/v1/types.proto\"\xbf\x02\n" +
+	"\x17stoker/v1/cluster.proto\x12\tstoker.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15stoker/v1/types.proto\"\xbf\x02\n" +
 	"\vNodeProfile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
 	"\bcapacity\x18\x02 \x01(\v2\x14.stoker.v1.ResourcesR\bcapacity\x12:\n" +
@@ -1153,9 +1428,28 @@ const file_stoker_v1_cluster_proto_rawDesc = "" +
 	"\x0ftasks_succeeded\x18\x06 \x01(\x04R\x0etasksSucceeded\x12!\n" +
 	"\ftasks_failed\x18\a \x01(\x04R\vtasksFailed\x12'\n" +
 	"\x0ftasks_cancelled\x18\b \x01(\x04R\x0etasksCancelled\x12#\n" +
-	"\rattempts_lost\x18\t \x01(\x04R\fattemptsLost\"&\n" +
+	"\rattempts_lost\x18\t \x01(\x04R\fattemptsLost\"G\n" +
+	"\x12ListSamplesRequest\x121\n" +
+	"\x06period\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x06period\"q\n" +
+	"\x13ListSamplesResponse\x12+\n" +
+	"\asamples\x18\x01 \x03(\v2\x11.stoker.v1.SampleR\asamples\x12-\n" +
+	"\x04step\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04step\"\xfe\x01\n" +
+	"\x06Sample\x12*\n" +
+	"\x02at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12#\n" +
+	"\rcapacity_cpus\x18\x02 \x01(\x01R\fcapacityCpus\x12\x1b\n" +
+	"\theld_cpus\x18\x03 \x01(\x01R\bheldCpus\x12#\n" +
+	"\rreserved_cpus\x18\x04 \x01(\x01R\freservedCpus\x120\n" +
+	"\aclasses\x18\x05 \x03(\v2\x16.stoker.v1.ClassSampleR\aclasses\x12/\n" +
+	"\bcounters\x18\x06 \x01(\v2\x13.stoker.v1.CountersR\bcounters\"\xa9\x01\n" +
+	"\vClassSample\x12\x14\n" +
+	"\x05class\x18\x01 \x01(\tR\x05class\x12!\n" +
+	"\frunning_cpus\x18\x02 \x01(\x01R\vrunningCpus\x12#\n" +
+	"\rwaiting_tasks\x18\x03 \x01(\x01R\fwaitingTasks\x12<\n" +
+	"\flongest_wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\vlongestWait\"h\n" +
 	"\x10ListNodesRequest\x12\x12\n" +
-	"\x04page\x18\x01 \x01(\tR\x04page\"W\n" +
+	"\x04page\x18\x01 \x01(\tR\x04page\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12#\n" +
+	"\rname_contains\x18\x03 \x01(\tR\fnameContains\"W\n" +
 	"\x11ListNodesResponse\x12%\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x0f.stoker.v1.NodeR\x05nodes\x12\x1b\n" +
 	"\tnext_page\x18\x02 \x01(\tR\bnextPage\">\n" +
@@ -1179,9 +1473,10 @@ const file_stoker_v1_cluster_proto_rawDesc = "" +
 	"\x0fNODE_STATE_LOST\x10\x03\x12\x16\n" +
 	"\x12NODE_STATE_STOPPED\x10\x04\x12\x17\n" +
 	"\x13NODE_STATE_DRAINING\x10\x05\x12\x16\n" +
-	"\x12NODE_STATE_DRAINED\x10\x062\xeb\x03\n" +
+	"\x12NODE_STATE_DRAINED\x10\x062\xbe\x04\n" +
 	"\x0eClusterService\x12K\n" +
-	"\tGetStatus\x12\x1b.stoker.v1.GetStatusRequest\x1a\x1c.stoker.v1.GetStatusResponse\"\x03\x90\x02\x01\x12K\n" +
+	"\tGetStatus\x12\x1b.stoker.v1.GetStatusRequest\x1a\x1c.stoker.v1.GetStatusResponse\"\x03\x90\x02\x01\x12Q\n" +
+	"\vListSamples\x12\x1d.stoker.v1.ListSamplesRequest\x1a\x1e.stoker.v1.ListSamplesResponse\"\x03\x90\x02\x01\x12K\n" +
 	"\tListNodes\x12\x1b.stoker.v1.ListNodesRequest\x1a\x1c.stoker.v1.ListNodesResponse\"\x03\x90\x02\x01\x12F\n" +
 	"\tDrainNode\x12\x1b.stoker.v1.DrainNodeRequest\x1a\x1c.stoker.v1.DrainNodeResponse\x12I\n" +
 	"\n" +
@@ -1203,7 +1498,7 @@ func file_stoker_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_stoker_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_stoker_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_stoker_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_stoker_v1_cluster_proto_goTypes = []any{
 	(NodeState)(0),                     // 0: stoker.v1.NodeState
 	(*NodeProfile)(nil),                // 1: stoker.v1.NodeProfile
@@ -1212,54 +1507,68 @@ var file_stoker_v1_cluster_proto_goTypes = []any{
 	(*GetStatusResponse)(nil),          // 4: stoker.v1.GetStatusResponse
 	(*ClassStatus)(nil),                // 5: stoker.v1.ClassStatus
 	(*Counters)(nil),                   // 6: stoker.v1.Counters
-	(*ListNodesRequest)(nil),           // 7: stoker.v1.ListNodesRequest
-	(*ListNodesResponse)(nil),          // 8: stoker.v1.ListNodesResponse
-	(*DrainNodeRequest)(nil),           // 9: stoker.v1.DrainNodeRequest
-	(*DrainNodeResponse)(nil),          // 10: stoker.v1.DrainNodeResponse
-	(*ResumeNodeRequest)(nil),          // 11: stoker.v1.ResumeNodeRequest
-	(*ResumeNodeResponse)(nil),         // 12: stoker.v1.ResumeNodeResponse
-	(*RemoveNodeRequest)(nil),          // 13: stoker.v1.RemoveNodeRequest
-	(*RemoveNodeResponse)(nil),         // 14: stoker.v1.RemoveNodeResponse
-	(*ResumeRestoredJobsRequest)(nil),  // 15: stoker.v1.ResumeRestoredJobsRequest
-	(*ResumeRestoredJobsResponse)(nil), // 16: stoker.v1.ResumeRestoredJobsResponse
-	nil,                                // 17: stoker.v1.NodeProfile.LabelsEntry
-	(*Resources)(nil),                  // 18: stoker.v1.Resources
-	(*timestamppb.Timestamp)(nil),      // 19: google.protobuf.Timestamp
+	(*ListSamplesRequest)(nil),         // 7: stoker.v1.ListSamplesRequest
+	(*ListSamplesResponse)(nil),        // 8: stoker.v1.ListSamplesResponse
+	(*Sample)(nil),                     // 9: stoker.v1.Sample
+	(*ClassSample)(nil),                // 10: stoker.v1.ClassSample
+	(*ListNodesRequest)(nil),           // 11: stoker.v1.ListNodesRequest
+	(*ListNodesResponse)(nil),          // 12: stoker.v1.ListNodesResponse
+	(*DrainNodeRequest)(nil),           // 13: stoker.v1.DrainNodeRequest
+	(*DrainNodeResponse)(nil),          // 14: stoker.v1.DrainNodeResponse
+	(*ResumeNodeRequest)(nil),          // 15: stoker.v1.ResumeNodeRequest
+	(*ResumeNodeResponse)(nil),         // 16: stoker.v1.ResumeNodeResponse
+	(*RemoveNodeRequest)(nil),          // 17: stoker.v1.RemoveNodeRequest
+	(*RemoveNodeResponse)(nil),         // 18: stoker.v1.RemoveNodeResponse
+	(*ResumeRestoredJobsRequest)(nil),  // 19: stoker.v1.ResumeRestoredJobsRequest
+	(*ResumeRestoredJobsResponse)(nil), // 20: stoker.v1.ResumeRestoredJobsResponse
+	nil,                                // 21: stoker.v1.NodeProfile.LabelsEntry
+	(*Resources)(nil),                  // 22: stoker.v1.Resources
+	(*timestamppb.Timestamp)(nil),      // 23: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),        // 24: google.protobuf.Duration
 }
 var file_stoker_v1_cluster_proto_depIdxs = []int32{
-	18, // 0: stoker.v1.NodeProfile.capacity:type_name -> stoker.v1.Resources
-	17, // 1: stoker.v1.NodeProfile.labels:type_name -> stoker.v1.NodeProfile.LabelsEntry
+	22, // 0: stoker.v1.NodeProfile.capacity:type_name -> stoker.v1.Resources
+	21, // 1: stoker.v1.NodeProfile.labels:type_name -> stoker.v1.NodeProfile.LabelsEntry
 	1,  // 2: stoker.v1.Node.profile:type_name -> stoker.v1.NodeProfile
 	0,  // 3: stoker.v1.Node.state:type_name -> stoker.v1.NodeState
-	18, // 4: stoker.v1.Node.used:type_name -> stoker.v1.Resources
-	18, // 5: stoker.v1.Node.held:type_name -> stoker.v1.Resources
-	18, // 6: stoker.v1.Node.reserved:type_name -> stoker.v1.Resources
-	19, // 7: stoker.v1.Node.since:type_name -> google.protobuf.Timestamp
-	18, // 8: stoker.v1.GetStatusResponse.capacity:type_name -> stoker.v1.Resources
-	18, // 9: stoker.v1.GetStatusResponse.used:type_name -> stoker.v1.Resources
-	18, // 10: stoker.v1.GetStatusResponse.held:type_name -> stoker.v1.Resources
-	18, // 11: stoker.v1.GetStatusResponse.reserved:type_name -> stoker.v1.Resources
+	22, // 4: stoker.v1.Node.used:type_name -> stoker.v1.Resources
+	22, // 5: stoker.v1.Node.held:type_name -> stoker.v1.Resources
+	22, // 6: stoker.v1.Node.reserved:type_name -> stoker.v1.Resources
+	23, // 7: stoker.v1.Node.since:type_name -> google.protobuf.Timestamp
+	22, // 8: stoker.v1.GetStatusResponse.capacity:type_name -> stoker.v1.Resources
+	22, // 9: stoker.v1.GetStatusResponse.used:type_name -> stoker.v1.Resources
+	22, // 10: stoker.v1.GetStatusResponse.held:type_name -> stoker.v1.Resources
+	22, // 11: stoker.v1.GetStatusResponse.reserved:type_name -> stoker.v1.Resources
 	5,  // 12: stoker.v1.GetStatusResponse.classes:type_name -> stoker.v1.ClassStatus
 	6,  // 13: stoker.v1.GetStatusResponse.counters:type_name -> stoker.v1.Counters
-	19, // 14: stoker.v1.ClassStatus.oldest_waiting:type_name -> google.protobuf.Timestamp
-	2,  // 15: stoker.v1.ListNodesResponse.nodes:type_name -> stoker.v1.Node
-	3,  // 16: stoker.v1.ClusterService.GetStatus:input_type -> stoker.v1.GetStatusRequest
-	7,  // 17: stoker.v1.ClusterService.ListNodes:input_type -> stoker.v1.ListNodesRequest
-	9,  // 18: stoker.v1.ClusterService.DrainNode:input_type -> stoker.v1.DrainNodeRequest
-	11, // 19: stoker.v1.ClusterService.ResumeNode:input_type -> stoker.v1.ResumeNodeRequest
-	13, // 20: stoker.v1.ClusterService.RemoveNode:input_type -> stoker.v1.RemoveNodeRequest
-	15, // 21: stoker.v1.ClusterService.ResumeRestoredJobs:input_type -> stoker.v1.ResumeRestoredJobsRequest
-	4,  // 22: stoker.v1.ClusterService.GetStatus:output_type -> stoker.v1.GetStatusResponse
-	8,  // 23: stoker.v1.ClusterService.ListNodes:output_type -> stoker.v1.ListNodesResponse
-	10, // 24: stoker.v1.ClusterService.DrainNode:output_type -> stoker.v1.DrainNodeResponse
-	12, // 25: stoker.v1.ClusterService.ResumeNode:output_type -> stoker.v1.ResumeNodeResponse
-	14, // 26: stoker.v1.ClusterService.RemoveNode:output_type -> stoker.v1.RemoveNodeResponse
-	16, // 27: stoker.v1.ClusterService.ResumeRestoredJobs:output_type -> stoker.v1.ResumeRestoredJobsResponse
-	22, // [22:28] is the sub-list for method output_type
-	16, // [16:22] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	23, // 14: stoker.v1.ClassStatus.oldest_waiting:type_name -> google.protobuf.Timestamp
+	24, // 15: stoker.v1.ListSamplesRequest.period:type_name -> google.protobuf.Duration
+	9,  // 16: stoker.v1.ListSamplesResponse.samples:type_name -> stoker.v1.Sample
+	24, // 17: stoker.v1.ListSamplesResponse.step:type_name -> google.protobuf.Duration
+	23, // 18: stoker.v1.Sample.at:type_name -> google.protobuf.Timestamp
+	10, // 19: stoker.v1.Sample.classes:type_name -> stoker.v1.ClassSample
+	6,  // 20: stoker.v1.Sample.counters:type_name -> stoker.v1.Counters
+	24, // 21: stoker.v1.ClassSample.longest_wait:type_name -> google.protobuf.Duration
+	2,  // 22: stoker.v1.ListNodesResponse.nodes:type_name -> stoker.v1.Node
+	3,  // 23: stoker.v1.ClusterService.GetStatus:input_type -> stoker.v1.GetStatusRequest
+	7,  // 24: stoker.v1.ClusterService.ListSamples:input_type -> stoker.v1.ListSamplesRequest
+	11, // 25: stoker.v1.ClusterService.ListNodes:input_type -> stoker.v1.ListNodesRequest
+	13, // 26: stoker.v1.ClusterService.DrainNode:input_type -> stoker.v1.DrainNodeRequest
+	15, // 27: stoker.v1.ClusterService.ResumeNode:input_type -> stoker.v1.ResumeNodeRequest
+	17, // 28: stoker.v1.ClusterService.RemoveNode:input_type -> stoker.v1.RemoveNodeRequest
+	19, // 29: stoker.v1.ClusterService.ResumeRestoredJobs:input_type -> stoker.v1.ResumeRestoredJobsRequest
+	4,  // 30: stoker.v1.ClusterService.GetStatus:output_type -> stoker.v1.GetStatusResponse
+	8,  // 31: stoker.v1.ClusterService.ListSamples:output_type -> stoker.v1.ListSamplesResponse
+	12, // 32: stoker.v1.ClusterService.ListNodes:output_type -> stoker.v1.ListNodesResponse
+	14, // 33: stoker.v1.ClusterService.DrainNode:output_type -> stoker.v1.DrainNodeResponse
+	16, // 34: stoker.v1.ClusterService.ResumeNode:output_type -> stoker.v1.ResumeNodeResponse
+	18, // 35: stoker.v1.ClusterService.RemoveNode:output_type -> stoker.v1.RemoveNodeResponse
+	20, // 36: stoker.v1.ClusterService.ResumeRestoredJobs:output_type -> stoker.v1.ResumeRestoredJobsResponse
+	30, // [30:37] is the sub-list for method output_type
+	23, // [23:30] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_stoker_v1_cluster_proto_init() }
@@ -1274,7 +1583,7 @@ func file_stoker_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stoker_v1_cluster_proto_rawDesc), len(file_stoker_v1_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1475,6 +1475,358 @@ func (x *ListTasksResponse) GetNextPage() uint64 {
 	return 0
 }
 
+type GetTaskMapRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   uint64                 `protobuf:"varint,1,opt,name=job" json:"job,omitempty"`
+	// The lowest and the highest index to count. Default: all of the job.
+	First         uint32  `protobuf:"varint,2,opt,name=first" json:"first,omitempty"`
+	Last          *uint32 `protobuf:"varint,3,opt,name=last" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTaskMapRequest) Reset() {
+	*x = GetTaskMapRequest{}
+	mi := &file_stoker_v1_job_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTaskMapRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTaskMapRequest) ProtoMessage() {}
+
+func (x *GetTaskMapRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_v1_job_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTaskMapRequest.ProtoReflect.Descriptor instead.
+func (*GetTaskMapRequest) Descriptor() ([]byte, []int) {
+	return file_stoker_v1_job_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *GetTaskMapRequest) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *GetTaskMapRequest) GetFirst() uint32 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *GetTaskMapRequest) GetLast() uint32 {
+	if x != nil && x.Last != nil {
+		return *x.Last
+	}
+	return 0
+}
+
+type GetTaskMapResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 1,000, in index order. All but the last have the same number of tasks, which is a power of ten.
+	Cells         []*TaskMapCell `protobuf:"bytes,1,rep,name=cells" json:"cells,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTaskMapResponse) Reset() {
+	*x = GetTaskMapResponse{}
+	mi := &file_stoker_v1_job_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTaskMapResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTaskMapResponse) ProtoMessage() {}
+
+func (x *GetTaskMapResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_v1_job_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTaskMapResponse.ProtoReflect.Descriptor instead.
+func (*GetTaskMapResponse) Descriptor() ([]byte, []int) {
+	return file_stoker_v1_job_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *GetTaskMapResponse) GetCells() []*TaskMapCell {
+	if x != nil {
+		return x.Cells
+	}
+	return nil
+}
+
+type TaskMapCell struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	First uint32                 `protobuf:"varint,1,opt,name=first" json:"first,omitempty"`
+	Last  uint32                 `protobuf:"varint,2,opt,name=last" json:"last,omitempty"`
+	// Without prescheduled.
+	Tasks         *TaskCounts `protobuf:"bytes,3,opt,name=tasks" json:"tasks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TaskMapCell) Reset() {
+	*x = TaskMapCell{}
+	mi := &file_stoker_v1_job_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaskMapCell) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaskMapCell) ProtoMessage() {}
+
+func (x *TaskMapCell) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_v1_job_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaskMapCell.ProtoReflect.Descriptor instead.
+func (*TaskMapCell) Descriptor() ([]byte, []int) {
+	return file_stoker_v1_job_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *TaskMapCell) GetFirst() uint32 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *TaskMapCell) GetLast() uint32 {
+	if x != nil {
+		return x.Last
+	}
+	return 0
+}
+
+func (x *TaskMapCell) GetTasks() *TaskCounts {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+type GetTimelineRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           uint64                 `protobuf:"varint,1,opt,name=job" json:"job,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTimelineRequest) Reset() {
+	*x = GetTimelineRequest{}
+	mi := &file_stoker_v1_job_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTimelineRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTimelineRequest) ProtoMessage() {}
+
+func (x *GetTimelineRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_v1_job_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTimelineRequest.ProtoReflect.Descriptor instead.
+func (*GetTimelineRequest) Descriptor() ([]byte, []int) {
+	return file_stoker_v1_job_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *GetTimelineRequest) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+// Covers the running attempts and the 50,000 that ended last. It is empty until a task has started.
+type GetTimelineResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	From  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=from" json:"from,omitempty"`
+	To    *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=to" json:"to,omitempty"`
+	// The 64 nodes that ran it longest, in name order.
+	Nodes           []*NodeTimeline `protobuf:"bytes,3,rep,name=nodes" json:"nodes,omitempty"`
+	OmittedNodes    uint32          `protobuf:"varint,4,opt,name=omitted_nodes,json=omittedNodes" json:"omitted_nodes,omitempty"`
+	OmittedAttempts uint64          `protobuf:"varint,5,opt,name=omitted_attempts,json=omittedAttempts" json:"omitted_attempts,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *GetTimelineResponse) Reset() {
+	*x = GetTimelineResponse{}
+	mi := &file_stoker_v1_job_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTimelineResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTimelineResponse) ProtoMessage() {}
+
+func (x *GetTimelineResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_v1_job_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTimelineResponse.ProtoReflect.Descriptor instead.
+func (*GetTimelineResponse) Descriptor() ([]byte, []int) {
+	return file_stoker_v1_job_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *GetTimelineResponse) GetFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *GetTimelineResponse) GetTo() *timestamppb.Timestamp {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+func (x *GetTimelineResponse) GetNodes() []*NodeTimeline {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *GetTimelineResponse) GetOmittedNodes() uint32 {
+	if x != nil {
+		return x.OmittedNodes
+	}
+	return 0
+}
+
+func (x *GetTimelineResponse) GetOmittedAttempts() uint64 {
+	if x != nil {
+		return x.OmittedAttempts
+	}
+	return 0
+}
+
+// Each list has a value for each of 120 equal steps.
+type NodeTimeline struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node" json:"node,omitempty"`
+	// The mean number of the job's tasks that ran.
+	Running []float32 `protobuf:"fixed32,2,rep,packed,name=running" json:"running,omitempty"`
+	// The attempts that ended badly, other than on request.
+	Failures      []uint32 `protobuf:"varint,3,rep,packed,name=failures" json:"failures,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeTimeline) Reset() {
+	*x = NodeTimeline{}
+	mi := &file_stoker_v1_job_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeTimeline) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeTimeline) ProtoMessage() {}
+
+func (x *NodeTimeline) ProtoReflect() protoreflect.Message {
+	mi := &file_stoker_v1_job_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeTimeline.ProtoReflect.Descriptor instead.
+func (*NodeTimeline) Descriptor() ([]byte, []int) {
+	return file_stoker_v1_job_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *NodeTimeline) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *NodeTimeline) GetRunning() []float32 {
+	if x != nil {
+		return x.Running
+	}
+	return nil
+}
+
+func (x *NodeTimeline) GetFailures() []uint32 {
+	if x != nil {
+		return x.Failures
+	}
+	return nil
+}
+
 type ExplainRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Job           uint64                 `protobuf:"varint,1,opt,name=job" json:"job,omitempty"`
@@ -1485,7 +1837,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_stoker_v1_job_proto_msgTypes[23]
+	mi := &file_stoker_v1_job_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1497,7 +1849,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_job_proto_msgTypes[23]
+	mi := &file_stoker_v1_job_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1510,7 +1862,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_job_proto_rawDescGZIP(), []int{23}
+	return file_stoker_v1_job_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ExplainRequest) GetJob() uint64 {
@@ -1541,7 +1893,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_stoker_v1_job_proto_msgTypes[24]
+	mi := &file_stoker_v1_job_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1553,7 +1905,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_job_proto_msgTypes[24]
+	mi := &file_stoker_v1_job_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1566,7 +1918,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_job_proto_rawDescGZIP(), []int{24}
+	return file_stoker_v1_job_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ExplainResponse) GetSentences() []string {
@@ -1603,7 +1955,7 @@ type WatchJobRequest struct {
 
 func (x *WatchJobRequest) Reset() {
 	*x = WatchJobRequest{}
-	mi := &file_stoker_v1_job_proto_msgTypes[25]
+	mi := &file_stoker_v1_job_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1615,7 +1967,7 @@ func (x *WatchJobRequest) String() string {
 func (*WatchJobRequest) ProtoMessage() {}
 
 func (x *WatchJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_job_proto_msgTypes[25]
+	mi := &file_stoker_v1_job_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1628,7 +1980,7 @@ func (x *WatchJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchJobRequest.ProtoReflect.Descriptor instead.
 func (*WatchJobRequest) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_job_proto_rawDescGZIP(), []int{25}
+	return file_stoker_v1_job_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *WatchJobRequest) GetJob() uint64 {
@@ -1669,7 +2021,7 @@ type WatchJobResponse struct {
 
 func (x *WatchJobResponse) Reset() {
 	*x = WatchJobResponse{}
-	mi := &file_stoker_v1_job_proto_msgTypes[26]
+	mi := &file_stoker_v1_job_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1681,7 +2033,7 @@ func (x *WatchJobResponse) String() string {
 func (*WatchJobResponse) ProtoMessage() {}
 
 func (x *WatchJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_job_proto_msgTypes[26]
+	mi := &file_stoker_v1_job_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1694,7 +2046,7 @@ func (x *WatchJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchJobResponse.ProtoReflect.Descriptor instead.
 func (*WatchJobResponse) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_job_proto_rawDescGZIP(), []int{26}
+	return file_stoker_v1_job_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *WatchJobResponse) GetJob() *Job {
@@ -1745,7 +2097,7 @@ type ReadOutputRequest struct {
 
 func (x *ReadOutputRequest) Reset() {
 	*x = ReadOutputRequest{}
-	mi := &file_stoker_v1_job_proto_msgTypes[27]
+	mi := &file_stoker_v1_job_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1757,7 +2109,7 @@ func (x *ReadOutputRequest) String() string {
 func (*ReadOutputRequest) ProtoMessage() {}
 
 func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_job_proto_msgTypes[27]
+	mi := &file_stoker_v1_job_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1770,7 +2122,7 @@ func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputRequest.ProtoReflect.Descriptor instead.
 func (*ReadOutputRequest) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_job_proto_rawDescGZIP(), []int{27}
+	return file_stoker_v1_job_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ReadOutputRequest) GetJob() uint64 {
@@ -1804,7 +2156,7 @@ type ReadOutputResponse struct {
 
 func (x *ReadOutputResponse) Reset() {
 	*x = ReadOutputResponse{}
-	mi := &file_stoker_v1_job_proto_msgTypes[28]
+	mi := &file_stoker_v1_job_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1816,7 +2168,7 @@ func (x *ReadOutputResponse) String() string {
 func (*ReadOutputResponse) ProtoMessage() {}
 
 func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_stoker_v1_job_proto_msgTypes[28]
+	mi := &file_stoker_v1_job_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1829,7 +2181,7 @@ func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputResponse.ProtoReflect.Descriptor instead.
 func (*ReadOutputResponse) Descriptor() ([]byte, []int) {
-	return file_stoker_v1_job_proto_rawDescGZIP(), []int{28}
+	return file_stoker_v1_job_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ReadOutputResponse) GetPieces() []*OutputPiece {
@@ -1947,7 +2299,29 @@ const file_stoker_v1_job_proto_rawDesc = "" +
 	"\x04page\x18\x04 \x01(\x04R\x04page\"W\n" +
 	"\x11ListTasksResponse\x12%\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x0f.stoker.v1.TaskR\x05tasks\x12\x1b\n" +
-	"\tnext_page\x18\x02 \x01(\x04R\bnextPage\"?\n" +
+	"\tnext_page\x18\x02 \x01(\x04R\bnextPage\"V\n" +
+	"\x11GetTaskMapRequest\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x14\n" +
+	"\x05first\x18\x02 \x01(\rR\x05first\x12\x19\n" +
+	"\x04last\x18\x03 \x01(\rB\x05\xaa\x01\x02\b\x01R\x04last\"B\n" +
+	"\x12GetTaskMapResponse\x12,\n" +
+	"\x05cells\x18\x01 \x03(\v2\x16.stoker.v1.TaskMapCellR\x05cells\"d\n" +
+	"\vTaskMapCell\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\rR\x05first\x12\x12\n" +
+	"\x04last\x18\x02 \x01(\rR\x04last\x12+\n" +
+	"\x05tasks\x18\x03 \x01(\v2\x15.stoker.v1.TaskCountsR\x05tasks\"&\n" +
+	"\x12GetTimelineRequest\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\x04R\x03job\"\xf0\x01\n" +
+	"\x13GetTimelineResponse\x12.\n" +
+	"\x04from\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04from\x12*\n" +
+	"\x02to\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x02to\x12-\n" +
+	"\x05nodes\x18\x03 \x03(\v2\x17.stoker.v1.NodeTimelineR\x05nodes\x12#\n" +
+	"\romitted_nodes\x18\x04 \x01(\rR\fomittedNodes\x12)\n" +
+	"\x10omitted_attempts\x18\x05 \x01(\x04R\x0fomittedAttempts\"X\n" +
+	"\fNodeTimeline\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
+	"\arunning\x18\x02 \x03(\x02R\arunning\x12\x1a\n" +
+	"\bfailures\x18\x03 \x03(\rR\bfailures\"?\n" +
 	"\x0eExplainRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x1b\n" +
 	"\x05index\x18\x02 \x01(\rB\x05\xaa\x01\x02\b\x01R\x05index\"\x8a\x01\n" +
@@ -1970,7 +2344,7 @@ const file_stoker_v1_job_proto_rawDesc = "" +
 	"\x04refs\x18\x02 \x03(\v2\x14.stoker.v1.OutputRefR\x04refs\x12\x12\n" +
 	"\x04wait\x18\x03 \x01(\bR\x04wait\"D\n" +
 	"\x12ReadOutputResponse\x12.\n" +
-	"\x06pieces\x18\x01 \x03(\v2\x16.stoker.v1.OutputPieceR\x06pieces2\xd0\x06\n" +
+	"\x06pieces\x18\x01 \x03(\v2\x16.stoker.v1.OutputPieceR\x06pieces2\xf3\a\n" +
 	"\n" +
 	"JobService\x12=\n" +
 	"\x06Submit\x12\x18.stoker.v1.SubmitRequest\x1a\x19.stoker.v1.SubmitResponse\x12=\n" +
@@ -1982,7 +2356,10 @@ const file_stoker_v1_job_proto_rawDesc = "" +
 	"SendSignal\x12\x1c.stoker.v1.SendSignalRequest\x1a\x1d.stoker.v1.SendSignalResponse\x12B\n" +
 	"\x06GetJob\x12\x18.stoker.v1.GetJobRequest\x1a\x19.stoker.v1.GetJobResponse\"\x03\x90\x02\x01\x12H\n" +
 	"\bListJobs\x12\x1a.stoker.v1.ListJobsRequest\x1a\x1b.stoker.v1.ListJobsResponse\"\x03\x90\x02\x01\x12K\n" +
-	"\tListTasks\x12\x1b.stoker.v1.ListTasksRequest\x1a\x1c.stoker.v1.ListTasksResponse\"\x03\x90\x02\x01\x12E\n" +
+	"\tListTasks\x12\x1b.stoker.v1.ListTasksRequest\x1a\x1c.stoker.v1.ListTasksResponse\"\x03\x90\x02\x01\x12N\n" +
+	"\n" +
+	"GetTaskMap\x12\x1c.stoker.v1.GetTaskMapRequest\x1a\x1d.stoker.v1.GetTaskMapResponse\"\x03\x90\x02\x01\x12Q\n" +
+	"\vGetTimeline\x12\x1d.stoker.v1.GetTimelineRequest\x1a\x1e.stoker.v1.GetTimelineResponse\"\x03\x90\x02\x01\x12E\n" +
 	"\aExplain\x12\x19.stoker.v1.ExplainRequest\x1a\x1a.stoker.v1.ExplainResponse\"\x03\x90\x02\x01\x12J\n" +
 	"\bWatchJob\x12\x1a.stoker.v1.WatchJobRequest\x1a\x1b.stoker.v1.WatchJobResponse\"\x03\x90\x02\x010\x01\x12N\n" +
 	"\n" +
@@ -2000,7 +2377,7 @@ func file_stoker_v1_job_proto_rawDescGZIP() []byte {
 	return file_stoker_v1_job_proto_rawDescData
 }
 
-var file_stoker_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_stoker_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_stoker_v1_job_proto_goTypes = []any{
 	(*Job)(nil),                   // 0: stoker.v1.Job
 	(*TaskCounts)(nil),            // 1: stoker.v1.TaskCounts
@@ -2025,86 +2402,101 @@ var file_stoker_v1_job_proto_goTypes = []any{
 	(*ListJobsResponse)(nil),      // 20: stoker.v1.ListJobsResponse
 	(*ListTasksRequest)(nil),      // 21: stoker.v1.ListTasksRequest
 	(*ListTasksResponse)(nil),     // 22: stoker.v1.ListTasksResponse
-	(*ExplainRequest)(nil),        // 23: stoker.v1.ExplainRequest
-	(*ExplainResponse)(nil),       // 24: stoker.v1.ExplainResponse
-	(*WatchJobRequest)(nil),       // 25: stoker.v1.WatchJobRequest
-	(*WatchJobResponse)(nil),      // 26: stoker.v1.WatchJobResponse
-	(*ReadOutputRequest)(nil),     // 27: stoker.v1.ReadOutputRequest
-	(*ReadOutputResponse)(nil),    // 28: stoker.v1.ReadOutputResponse
-	(State)(0),                    // 29: stoker.v1.State
-	(*JobSpec)(nil),               // 30: stoker.v1.JobSpec
-	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
-	(*Outcome)(nil),               // 33: stoker.v1.Outcome
-	(*Attempt)(nil),               // 34: stoker.v1.Attempt
-	(*IndexSpan)(nil),             // 35: stoker.v1.IndexSpan
-	(*Signal)(nil),                // 36: stoker.v1.Signal
-	(*OutputRef)(nil),             // 37: stoker.v1.OutputRef
-	(*OutputPiece)(nil),           // 38: stoker.v1.OutputPiece
+	(*GetTaskMapRequest)(nil),     // 23: stoker.v1.GetTaskMapRequest
+	(*GetTaskMapResponse)(nil),    // 24: stoker.v1.GetTaskMapResponse
+	(*TaskMapCell)(nil),           // 25: stoker.v1.TaskMapCell
+	(*GetTimelineRequest)(nil),    // 26: stoker.v1.GetTimelineRequest
+	(*GetTimelineResponse)(nil),   // 27: stoker.v1.GetTimelineResponse
+	(*NodeTimeline)(nil),          // 28: stoker.v1.NodeTimeline
+	(*ExplainRequest)(nil),        // 29: stoker.v1.ExplainRequest
+	(*ExplainResponse)(nil),       // 30: stoker.v1.ExplainResponse
+	(*WatchJobRequest)(nil),       // 31: stoker.v1.WatchJobRequest
+	(*WatchJobResponse)(nil),      // 32: stoker.v1.WatchJobResponse
+	(*ReadOutputRequest)(nil),     // 33: stoker.v1.ReadOutputRequest
+	(*ReadOutputResponse)(nil),    // 34: stoker.v1.ReadOutputResponse
+	(State)(0),                    // 35: stoker.v1.State
+	(*JobSpec)(nil),               // 36: stoker.v1.JobSpec
+	(*timestamppb.Timestamp)(nil), // 37: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 38: google.protobuf.Duration
+	(*Outcome)(nil),               // 39: stoker.v1.Outcome
+	(*Attempt)(nil),               // 40: stoker.v1.Attempt
+	(*IndexSpan)(nil),             // 41: stoker.v1.IndexSpan
+	(*Signal)(nil),                // 42: stoker.v1.Signal
+	(*OutputRef)(nil),             // 43: stoker.v1.OutputRef
+	(*OutputPiece)(nil),           // 44: stoker.v1.OutputPiece
 }
 var file_stoker_v1_job_proto_depIdxs = []int32{
-	29, // 0: stoker.v1.Job.state:type_name -> stoker.v1.State
+	35, // 0: stoker.v1.Job.state:type_name -> stoker.v1.State
 	1,  // 1: stoker.v1.Job.tasks:type_name -> stoker.v1.TaskCounts
-	30, // 2: stoker.v1.Job.spec:type_name -> stoker.v1.JobSpec
-	31, // 3: stoker.v1.Job.submitted_at:type_name -> google.protobuf.Timestamp
-	31, // 4: stoker.v1.Job.started_at:type_name -> google.protobuf.Timestamp
-	31, // 5: stoker.v1.Job.ended_at:type_name -> google.protobuf.Timestamp
+	36, // 2: stoker.v1.Job.spec:type_name -> stoker.v1.JobSpec
+	37, // 3: stoker.v1.Job.submitted_at:type_name -> google.protobuf.Timestamp
+	37, // 4: stoker.v1.Job.started_at:type_name -> google.protobuf.Timestamp
+	37, // 5: stoker.v1.Job.ended_at:type_name -> google.protobuf.Timestamp
 	2,  // 6: stoker.v1.Job.failures:type_name -> stoker.v1.FailureGroup
-	32, // 7: stoker.v1.Job.run_time:type_name -> google.protobuf.Duration
-	32, // 8: stoker.v1.Job.cpu_time:type_name -> google.protobuf.Duration
-	33, // 9: stoker.v1.FailureGroup.outcome:type_name -> stoker.v1.Outcome
-	29, // 10: stoker.v1.Task.state:type_name -> stoker.v1.State
-	34, // 11: stoker.v1.Task.attempts:type_name -> stoker.v1.Attempt
-	33, // 12: stoker.v1.Task.outcome:type_name -> stoker.v1.Outcome
-	35, // 13: stoker.v1.Selection.indexes:type_name -> stoker.v1.IndexSpan
-	30, // 14: stoker.v1.SubmitRequest.spec:type_name -> stoker.v1.JobSpec
+	38, // 7: stoker.v1.Job.run_time:type_name -> google.protobuf.Duration
+	38, // 8: stoker.v1.Job.cpu_time:type_name -> google.protobuf.Duration
+	39, // 9: stoker.v1.FailureGroup.outcome:type_name -> stoker.v1.Outcome
+	35, // 10: stoker.v1.Task.state:type_name -> stoker.v1.State
+	40, // 11: stoker.v1.Task.attempts:type_name -> stoker.v1.Attempt
+	39, // 12: stoker.v1.Task.outcome:type_name -> stoker.v1.Outcome
+	41, // 13: stoker.v1.Selection.indexes:type_name -> stoker.v1.IndexSpan
+	36, // 14: stoker.v1.SubmitRequest.spec:type_name -> stoker.v1.JobSpec
 	4,  // 15: stoker.v1.CancelRequest.selections:type_name -> stoker.v1.Selection
-	32, // 16: stoker.v1.UpdateRequest.time_limit:type_name -> google.protobuf.Duration
+	38, // 16: stoker.v1.UpdateRequest.time_limit:type_name -> google.protobuf.Duration
 	4,  // 17: stoker.v1.RequeueRequest.selection:type_name -> stoker.v1.Selection
 	4,  // 18: stoker.v1.SendSignalRequest.selection:type_name -> stoker.v1.Selection
-	36, // 19: stoker.v1.SendSignalRequest.signal:type_name -> stoker.v1.Signal
+	42, // 19: stoker.v1.SendSignalRequest.signal:type_name -> stoker.v1.Signal
 	0,  // 20: stoker.v1.GetJobResponse.job:type_name -> stoker.v1.Job
-	29, // 21: stoker.v1.ListJobsRequest.states:type_name -> stoker.v1.State
-	31, // 22: stoker.v1.ListJobsRequest.ended_since:type_name -> google.protobuf.Timestamp
+	35, // 21: stoker.v1.ListJobsRequest.states:type_name -> stoker.v1.State
+	37, // 22: stoker.v1.ListJobsRequest.ended_since:type_name -> google.protobuf.Timestamp
 	0,  // 23: stoker.v1.ListJobsResponse.jobs:type_name -> stoker.v1.Job
 	4,  // 24: stoker.v1.ListTasksRequest.selection:type_name -> stoker.v1.Selection
-	29, // 25: stoker.v1.ListTasksRequest.states:type_name -> stoker.v1.State
+	35, // 25: stoker.v1.ListTasksRequest.states:type_name -> stoker.v1.State
 	3,  // 26: stoker.v1.ListTasksResponse.tasks:type_name -> stoker.v1.Task
-	31, // 27: stoker.v1.ExplainResponse.expected_start:type_name -> google.protobuf.Timestamp
-	0,  // 28: stoker.v1.WatchJobResponse.job:type_name -> stoker.v1.Job
-	34, // 29: stoker.v1.WatchJobResponse.ended:type_name -> stoker.v1.Attempt
-	34, // 30: stoker.v1.WatchJobResponse.running:type_name -> stoker.v1.Attempt
-	37, // 31: stoker.v1.ReadOutputRequest.refs:type_name -> stoker.v1.OutputRef
-	38, // 32: stoker.v1.ReadOutputResponse.pieces:type_name -> stoker.v1.OutputPiece
-	5,  // 33: stoker.v1.JobService.Submit:input_type -> stoker.v1.SubmitRequest
-	7,  // 34: stoker.v1.JobService.Cancel:input_type -> stoker.v1.CancelRequest
-	9,  // 35: stoker.v1.JobService.Retry:input_type -> stoker.v1.RetryRequest
-	11, // 36: stoker.v1.JobService.Update:input_type -> stoker.v1.UpdateRequest
-	13, // 37: stoker.v1.JobService.Requeue:input_type -> stoker.v1.RequeueRequest
-	15, // 38: stoker.v1.JobService.SendSignal:input_type -> stoker.v1.SendSignalRequest
-	17, // 39: stoker.v1.JobService.GetJob:input_type -> stoker.v1.GetJobRequest
-	19, // 40: stoker.v1.JobService.ListJobs:input_type -> stoker.v1.ListJobsRequest
-	21, // 41: stoker.v1.JobService.ListTasks:input_type -> stoker.v1.ListTasksRequest
-	23, // 42: stoker.v1.JobService.Explain:input_type -> stoker.v1.ExplainRequest
-	25, // 43: stoker.v1.JobService.WatchJob:input_type -> stoker.v1.WatchJobRequest
-	27, // 44: stoker.v1.JobService.ReadOutput:input_type -> stoker.v1.ReadOutputRequest
-	6,  // 45: stoker.v1.JobService.Submit:output_type -> stoker.v1.SubmitResponse
-	8,  // 46: stoker.v1.JobService.Cancel:output_type -> stoker.v1.CancelResponse
-	10, // 47: stoker.v1.JobService.Retry:output_type -> stoker.v1.RetryResponse
-	12, // 48: stoker.v1.JobService.Update:output_type -> stoker.v1.UpdateResponse
-	14, // 49: stoker.v1.JobService.Requeue:output_type -> stoker.v1.RequeueResponse
-	16, // 50: stoker.v1.JobService.SendSignal:output_type -> stoker.v1.SendSignalResponse
-	18, // 51: stoker.v1.JobService.GetJob:output_type -> stoker.v1.GetJobResponse
-	20, // 52: stoker.v1.JobService.ListJobs:output_type -> stoker.v1.ListJobsResponse
-	22, // 53: stoker.v1.JobService.ListTasks:output_type -> stoker.v1.ListTasksResponse
-	24, // 54: stoker.v1.JobService.Explain:output_type -> stoker.v1.ExplainResponse
-	26, // 55: stoker.v1.JobService.WatchJob:output_type -> stoker.v1.WatchJobResponse
-	28, // 56: stoker.v1.JobService.ReadOutput:output_type -> stoker.v1.ReadOutputResponse
-	45, // [45:57] is the sub-list for method output_type
-	33, // [33:45] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	25, // 27: stoker.v1.GetTaskMapResponse.cells:type_name -> stoker.v1.TaskMapCell
+	1,  // 28: stoker.v1.TaskMapCell.tasks:type_name -> stoker.v1.TaskCounts
+	37, // 29: stoker.v1.GetTimelineResponse.from:type_name -> google.protobuf.Timestamp
+	37, // 30: stoker.v1.GetTimelineResponse.to:type_name -> google.protobuf.Timestamp
+	28, // 31: stoker.v1.GetTimelineResponse.nodes:type_name -> stoker.v1.NodeTimeline
+	37, // 32: stoker.v1.ExplainResponse.expected_start:type_name -> google.protobuf.Timestamp
+	0,  // 33: stoker.v1.WatchJobResponse.job:type_name -> stoker.v1.Job
+	40, // 34: stoker.v1.WatchJobResponse.ended:type_name -> stoker.v1.Attempt
+	40, // 35: stoker.v1.WatchJobResponse.running:type_name -> stoker.v1.Attempt
+	43, // 36: stoker.v1.ReadOutputRequest.refs:type_name -> stoker.v1.OutputRef
+	44, // 37: stoker.v1.ReadOutputResponse.pieces:type_name -> stoker.v1.OutputPiece
+	5,  // 38: stoker.v1.JobService.Submit:input_type -> stoker.v1.SubmitRequest
+	7,  // 39: stoker.v1.JobService.Cancel:input_type -> stoker.v1.CancelRequest
+	9,  // 40: stoker.v1.JobService.Retry:input_type -> stoker.v1.RetryRequest
+	11, // 41: stoker.v1.JobService.Update:input_type -> stoker.v1.UpdateRequest
+	13, // 42: stoker.v1.JobService.Requeue:input_type -> stoker.v1.RequeueRequest
+	15, // 43: stoker.v1.JobService.SendSignal:input_type -> stoker.v1.SendSignalRequest
+	17, // 44: stoker.v1.JobService.GetJob:input_type -> stoker.v1.GetJobRequest
+	19, // 45: stoker.v1.JobService.ListJobs:input_type -> stoker.v1.ListJobsRequest
+	21, // 46: stoker.v1.JobService.ListTasks:input_type -> stoker.v1.ListTasksRequest
+	23, // 47: stoker.v1.JobService.GetTaskMap:input_type -> stoker.v1.GetTaskMapRequest
+	26, // 48: stoker.v1.JobService.GetTimeline:input_type -> stoker.v1.GetTimelineRequest
+	29, // 49: stoker.v1.JobService.Explain:input_type -> stoker.v1.ExplainRequest
+	31, // 50: stoker.v1.JobService.WatchJob:input_type -> stoker.v1.WatchJobRequest
+	33, // 51: stoker.v1.JobService.ReadOutput:input_type -> stoker.v1.ReadOutputRequest
+	6,  // 52: stoker.v1.JobService.Submit:output_type -> stoker.v1.SubmitResponse
+	8,  // 53: stoker.v1.JobService.Cancel:output_type -> stoker.v1.CancelResponse
+	10, // 54: stoker.v1.JobService.Retry:output_type -> stoker.v1.RetryResponse
+	12, // 55: stoker.v1.JobService.Update:output_type -> stoker.v1.UpdateResponse
+	14, // 56: stoker.v1.JobService.Requeue:output_type -> stoker.v1.RequeueResponse
+	16, // 57: stoker.v1.JobService.SendSignal:output_type -> stoker.v1.SendSignalResponse
+	18, // 58: stoker.v1.JobService.GetJob:output_type -> stoker.v1.GetJobResponse
+	20, // 59: stoker.v1.JobService.ListJobs:output_type -> stoker.v1.ListJobsResponse
+	22, // 60: stoker.v1.JobService.ListTasks:output_type -> stoker.v1.ListTasksResponse
+	24, // 61: stoker.v1.JobService.GetTaskMap:output_type -> stoker.v1.GetTaskMapResponse
+	27, // 62: stoker.v1.JobService.GetTimeline:output_type -> stoker.v1.GetTimelineResponse
+	30, // 63: stoker.v1.JobService.Explain:output_type -> stoker.v1.ExplainResponse
+	32, // 64: stoker.v1.JobService.WatchJob:output_type -> stoker.v1.WatchJobResponse
+	34, // 65: stoker.v1.JobService.ReadOutput:output_type -> stoker.v1.ReadOutputResponse
+	52, // [52:66] is the sub-list for method output_type
+	38, // [38:52] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_stoker_v1_job_proto_init() }
@@ -2119,7 +2511,7 @@ func file_stoker_v1_job_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stoker_v1_job_proto_rawDesc), len(file_stoker_v1_job_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   29,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

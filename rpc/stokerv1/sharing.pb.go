@@ -1059,7 +1059,9 @@ func (*ReleaseResponse) Descriptor() ([]byte, []int) {
 type ListReservationsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 0, or the next_page of the last reply.
-	Page          uint64 `protobuf:"varint,1,opt,name=page" json:"page,omitempty"`
+	Page uint64 `protobuf:"varint,1,opt,name=page" json:"page,omitempty"`
+	// Leaves out those that ended before this.
+	EndedSince    *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=ended_since,json=endedSince" json:"ended_since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1099,6 +1101,13 @@ func (x *ListReservationsRequest) GetPage() uint64 {
 		return x.Page
 	}
 	return 0
+}
+
+func (x *ListReservationsRequest) GetEndedSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndedSince
+	}
+	return nil
 }
 
 type ListReservationsResponse struct {
@@ -1219,9 +1228,11 @@ const file_stoker_v1_sharing_proto_rawDesc = "" +
 	"\x06cursor\x18\x02 \x01(\x04R\x06cursor\"2\n" +
 	"\x0eReleaseRequest\x12 \n" +
 	"\vreservation\x18\x01 \x01(\x04R\vreservation\"\x11\n" +
-	"\x0fReleaseResponse\"-\n" +
+	"\x0fReleaseResponse\"j\n" +
 	"\x17ListReservationsRequest\x12\x12\n" +
-	"\x04page\x18\x01 \x01(\x04R\x04page\"s\n" +
+	"\x04page\x18\x01 \x01(\x04R\x04page\x12;\n" +
+	"\vended_since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"endedSince\"s\n" +
 	"\x18ListReservationsResponse\x12:\n" +
 	"\freservations\x18\x01 \x03(\v2\x16.stoker.v1.ReservationR\freservations\x12\x1b\n" +
 	"\tnext_page\x18\x02 \x01(\x04R\bnextPage*\xa3\x01\n" +
@@ -1313,28 +1324,29 @@ var file_stoker_v1_sharing_proto_depIdxs = []int32{
 	24, // 16: stoker.v1.ReserveRequest.piece:type_name -> stoker.v1.Resources
 	25, // 17: stoker.v1.ReserveRequest.validity:type_name -> google.protobuf.Duration
 	13, // 18: stoker.v1.ReserveResponse.reservation:type_name -> stoker.v1.Reservation
-	13, // 19: stoker.v1.ListReservationsResponse.reservations:type_name -> stoker.v1.Reservation
-	2,  // 20: stoker.v1.GatewayService.Offer:input_type -> stoker.v1.OfferRequest
-	4,  // 21: stoker.v1.GatewayService.Confirm:input_type -> stoker.v1.ConfirmRequest
-	6,  // 22: stoker.v1.GatewayService.Decline:input_type -> stoker.v1.DeclineRequest
-	8,  // 23: stoker.v1.GatewayService.GetRoom:input_type -> stoker.v1.GetRoomRequest
-	10, // 24: stoker.v1.GatewayService.WatchEvents:input_type -> stoker.v1.WatchEventsRequest
-	14, // 25: stoker.v1.ReservationService.Reserve:input_type -> stoker.v1.ReserveRequest
-	16, // 26: stoker.v1.ReservationService.Release:input_type -> stoker.v1.ReleaseRequest
-	18, // 27: stoker.v1.ReservationService.ListReservations:input_type -> stoker.v1.ListReservationsRequest
-	3,  // 28: stoker.v1.GatewayService.Offer:output_type -> stoker.v1.OfferResponse
-	5,  // 29: stoker.v1.GatewayService.Confirm:output_type -> stoker.v1.ConfirmResponse
-	7,  // 30: stoker.v1.GatewayService.Decline:output_type -> stoker.v1.DeclineResponse
-	9,  // 31: stoker.v1.GatewayService.GetRoom:output_type -> stoker.v1.GetRoomResponse
-	11, // 32: stoker.v1.GatewayService.WatchEvents:output_type -> stoker.v1.WatchEventsResponse
-	15, // 33: stoker.v1.ReservationService.Reserve:output_type -> stoker.v1.ReserveResponse
-	17, // 34: stoker.v1.ReservationService.Release:output_type -> stoker.v1.ReleaseResponse
-	19, // 35: stoker.v1.ReservationService.ListReservations:output_type -> stoker.v1.ListReservationsResponse
-	28, // [28:36] is the sub-list for method output_type
-	20, // [20:28] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	22, // 19: stoker.v1.ListReservationsRequest.ended_since:type_name -> google.protobuf.Timestamp
+	13, // 20: stoker.v1.ListReservationsResponse.reservations:type_name -> stoker.v1.Reservation
+	2,  // 21: stoker.v1.GatewayService.Offer:input_type -> stoker.v1.OfferRequest
+	4,  // 22: stoker.v1.GatewayService.Confirm:input_type -> stoker.v1.ConfirmRequest
+	6,  // 23: stoker.v1.GatewayService.Decline:input_type -> stoker.v1.DeclineRequest
+	8,  // 24: stoker.v1.GatewayService.GetRoom:input_type -> stoker.v1.GetRoomRequest
+	10, // 25: stoker.v1.GatewayService.WatchEvents:input_type -> stoker.v1.WatchEventsRequest
+	14, // 26: stoker.v1.ReservationService.Reserve:input_type -> stoker.v1.ReserveRequest
+	16, // 27: stoker.v1.ReservationService.Release:input_type -> stoker.v1.ReleaseRequest
+	18, // 28: stoker.v1.ReservationService.ListReservations:input_type -> stoker.v1.ListReservationsRequest
+	3,  // 29: stoker.v1.GatewayService.Offer:output_type -> stoker.v1.OfferResponse
+	5,  // 30: stoker.v1.GatewayService.Confirm:output_type -> stoker.v1.ConfirmResponse
+	7,  // 31: stoker.v1.GatewayService.Decline:output_type -> stoker.v1.DeclineResponse
+	9,  // 32: stoker.v1.GatewayService.GetRoom:output_type -> stoker.v1.GetRoomResponse
+	11, // 33: stoker.v1.GatewayService.WatchEvents:output_type -> stoker.v1.WatchEventsResponse
+	15, // 34: stoker.v1.ReservationService.Reserve:output_type -> stoker.v1.ReserveResponse
+	17, // 35: stoker.v1.ReservationService.Release:output_type -> stoker.v1.ReleaseResponse
+	19, // 36: stoker.v1.ReservationService.ListReservations:output_type -> stoker.v1.ListReservationsResponse
+	29, // [29:37] is the sub-list for method output_type
+	21, // [21:29] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_stoker_v1_sharing_proto_init() }

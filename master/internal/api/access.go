@@ -8,7 +8,7 @@ import (
 )
 
 // roles is a set of them.
-type roles uint8
+type roles uint16
 
 const (
 	stranger roles = 1 << iota // shows no credential
@@ -19,6 +19,8 @@ const (
 	worker
 	login
 	master
+	link    // a sign-in link that has not been used
+	session // a local user's or an administrator's browser
 
 	people  = user | administrator
 	local   = task | people
@@ -29,18 +31,20 @@ const (
 // access says who may call each route. One with no row is refused. Which jobs, tokens and reservations a caller may see
 // or change is decided where they are.
 var access = map[string]roles{
-	v1.JobServiceSubmitProcedure:     anybody,
-	v1.JobServiceCancelProcedure:     anybody,
-	v1.JobServiceRetryProcedure:      anybody,
-	v1.JobServiceUpdateProcedure:     anybody,
-	v1.JobServiceRequeueProcedure:    anybody,
-	v1.JobServiceSendSignalProcedure: anybody,
-	v1.JobServiceGetJobProcedure:     anybody,
-	v1.JobServiceListJobsProcedure:   anybody,
-	v1.JobServiceListTasksProcedure:  anybody,
-	v1.JobServiceExplainProcedure:    anybody,
-	v1.JobServiceWatchJobProcedure:   anybody,
-	v1.JobServiceReadOutputProcedure: anybody,
+	v1.JobServiceSubmitProcedure:      anybody,
+	v1.JobServiceCancelProcedure:      anybody | session,
+	v1.JobServiceRetryProcedure:       anybody | session,
+	v1.JobServiceUpdateProcedure:      anybody,
+	v1.JobServiceRequeueProcedure:     anybody,
+	v1.JobServiceSendSignalProcedure:  anybody,
+	v1.JobServiceGetJobProcedure:      anybody | session,
+	v1.JobServiceListJobsProcedure:    anybody | session,
+	v1.JobServiceListTasksProcedure:   anybody | session,
+	v1.JobServiceGetTaskMapProcedure:  anybody | session,
+	v1.JobServiceGetTimelineProcedure: anybody | session,
+	v1.JobServiceExplainProcedure:     anybody | session,
+	v1.JobServiceWatchJobProcedure:    anybody,
+	v1.JobServiceReadOutputProcedure:  anybody | session,
 
 	v1.GatewayServiceOfferProcedure:       anybody,
 	v1.GatewayServiceConfirmProcedure:     anybody,
@@ -48,29 +52,34 @@ var access = map[string]roles{
 	v1.GatewayServiceGetRoomProcedure:     anybody,
 	v1.GatewayServiceWatchEventsProcedure: anybody,
 
-	v1.ReservationServiceReserveProcedure:          local,
-	v1.ReservationServiceReleaseProcedure:          local,
-	v1.ReservationServiceListReservationsProcedure: local,
+	v1.ReservationServiceReserveProcedure:          local | session,
+	v1.ReservationServiceReleaseProcedure:          local | session,
+	v1.ReservationServiceListReservationsProcedure: local | session,
 
 	v1.AccountServiceAddGridProcedure:     administrator,
 	v1.AccountServiceSetGridProcedure:     administrator,
 	v1.AccountServiceRemoveGridProcedure:  administrator,
-	v1.AccountServiceListGridsProcedure:   anybody,
+	v1.AccountServiceListGridsProcedure:   anybody | session,
 	v1.AccountServiceSetUserProcedure:     administrator,
-	v1.AccountServiceListUsersProcedure:   local,
+	v1.AccountServiceListUsersProcedure:   local | session,
 	v1.AccountServiceAddTokenProcedure:    people,
 	v1.AccountServiceRevokeTokenProcedure: people,
 	v1.AccountServiceListTokensProcedure:  people,
-	v1.AccountServiceGetUsageProcedure:    anybody,
+	v1.AccountServiceGetUsageProcedure:    anybody | session,
 
-	v1.ClusterServiceGetStatusProcedure:          anybody,
-	v1.ClusterServiceListNodesProcedure:          anybody,
+	v1.DashboardServiceAddSignInLinkProcedure: people,
+	v1.DashboardServiceSignInProcedure:        link,
+	v1.DashboardServiceSignOutProcedure:       session,
+
+	v1.ClusterServiceGetStatusProcedure:          anybody | session,
+	v1.ClusterServiceListSamplesProcedure:        local | session,
+	v1.ClusterServiceListNodesProcedure:          anybody | session,
 	v1.ClusterServiceDrainNodeProcedure:          administrator,
 	v1.ClusterServiceResumeNodeProcedure:         administrator,
 	v1.ClusterServiceRemoveNodeProcedure:         administrator,
 	v1.ClusterServiceResumeRestoredJobsProcedure: administrator,
 
-	v1.QuorumServiceListMastersProcedure:  anybody,
+	v1.QuorumServiceListMastersProcedure:  anybody | session,
 	v1.QuorumServiceAddMasterProcedure:    administrator | master,
 	v1.QuorumServiceFindLeaderProcedure:   anybody | members,
 	v1.QuorumServiceRemoveMasterProcedure: administrator,

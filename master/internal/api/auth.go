@@ -18,6 +18,7 @@ import (
 	"github.com/stoker/stoker/common/pki"
 	"github.com/stoker/stoker/master/state"
 	"github.com/stoker/stoker/rpc"
+	"github.com/stoker/stoker/rpc/stokerv1"
 )
 
 // credential tells who its holder is in a given state. Handlers ask again with the state that they act on, so a token
@@ -29,6 +30,8 @@ type visitor struct {
 	credential credential
 	admittedAs state.Caller
 	held       roles
+	// tokenSHA256 is of the token that the request shows, if any.
+	tokenSHA256 []byte
 	// certificate is that of the member which the request comes from or through, if any, and member is whom it names.
 	certificate *x509.Certificate
 	member      pki.Identity
@@ -56,9 +59,10 @@ func (s *server) presented(r *http.Request) (v *visitor, err error) {
 	// A member passes on its users' requests, and those must never have the member's own rights.
 	switch authorization, user := r.Header["Authorization"], r.Header[rpc.UserHeader]; {
 	case authorization != nil:
-		v.credential = s.byToken(authorization[0])
+		v.tokenSHA256 = digestOf(authorization[0])
+		v.credential = s.byToken(v.tokenSHA256)
 	case v.certificate == nil:
-		v.credential = s.byToken("")
+		v.credential = s.byToken(nil)
 	case user != nil:
 		v.credential = vouchedFor(v.member, ids.User(user[0]), r.Header.Get(rpc.AdministratorHeader) == "true")
 	default:
@@ -70,13 +74,21 @@ func (s *server) presented(r *http.Request) (v *visitor, err error) {
 	return v, nil
 }
 
-func (s *server) byToken(authorization string) credential {
+// digestOf returns nil for a header that holds no token.
+func digestOf(authorization string) []byte {
 	scheme, token, _ := strings.Cut(authorization, " ")
 	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
-		return always(state.Caller{}, stranger)
+		return nil
 	}
 	digest := sha256.Sum256([]byte(token))
-	if subtle.ConstantTimeCompare(digest[:], s.clusterToken[:]) == 1 {
+	return digest[:]
+}
+
+func (s *server) byToken(digest []byte) credential {
+	if digest == nil {
+		return always(state.Caller{}, stranger)
+	}
+	if s.isClusterToken(digest) {
 		held := administrator
 		if s.Authority == nil { // with an authority, only a certificate makes a member
 			held |= members
@@ -84,13 +96,32 @@ func (s *server) byToken(authorization string) credential {
 		return always(state.Caller{User: s.Account, Class: ids.Local, Administrator: true}, held)
 	}
 	return func(current *state.State) (state.Caller, roles, error) {
-		caller, known := current.Credential(digest, time.Now())
+		caller, known := current.Credential([sha256.Size]byte(digest), time.Now())
 		if !known {
 			return caller, 0, unauthenticated(errors.New("this cluster does not accept the token: it is mistyped, expired, revoked or another cluster's"))
 		}
-		return caller, roleOf(caller), nil
+		token := current.Token(digest)
+		if parent := token.GetParentSha256(); len(parent) > 0 && !s.isClusterToken(parent) {
+			if _, known := current.Credential([sha256.Size]byte(parent), time.Now()); !known {
+				return caller, 0, unauthenticated(errors.New("the token that made this sign-in has expired or been replaced"))
+			}
+		}
+		held, ofBrowser := browserRoles[token.GetToken().GetKind()]
+		switch {
+		case !ofBrowser:
+			held = roleOf(caller)
+		case caller.Class != ids.Local:
+			return caller, 0, unauthenticated(fmt.Errorf("%s has become a grid's account, and the dashboard is for local users", caller.User))
+		}
+		return caller, held, nil
 	}
 }
+
+func (s *server) isClusterToken(digest []byte) bool {
+	return subtle.ConstantTimeCompare(digest, s.clusterToken[:]) == 1
+}
+
+var browserRoles = map[stokerv1.TokenKind]roles{stokerv1.TokenKind_TOKEN_KIND_LINK: link, stokerv1.TokenKind_TOKEN_KIND_SESSION: session}
 
 func always(caller state.Caller, held roles) credential {
 	return func(*state.State) (state.Caller, roles, error) { return caller, held, nil }
@@ -161,7 +192,7 @@ func (s *server) admit(r *http.Request) (*visitor, error) {
 	}
 	allowed := access[r.URL.Path]
 	v.admittedAs, v.held, err = v.credential(s.Node.State())
-	if err != nil && allowed&anybody != 0 {
+	if err != nil && allowed&(anybody|link|session) != 0 {
 		// This master may not have heard of the token or the task yet. Only a leader can say that there is none.
 		var current *state.State
 		if current, err = s.read(r.Context()); err == nil {
@@ -183,6 +214,12 @@ func (s *server) admit(r *http.Request) (*visitor, error) {
 
 func describe(allowed roles, v *visitor) string {
 	switch {
+	case allowed == link:
+		return "the link that \"stoker dashboard\" prints"
+	case allowed == session:
+		return "the dashboard"
+	case v.held == link || v.held == session:
+		return "commands and programs, not for the dashboard"
 	case allowed&user != 0 && v.held == gateway:
 		return "local users, not for a grid"
 	case allowed&user != 0:

@@ -30,7 +30,7 @@ func change[Request, Response proto.Message](ctx context.Context, s *server, req
 		return none, err
 	}
 	info, _ := connect.CallInfoForHandlerContext(ctx)
-	call := jobtracker.Call{Caller: caller, Key: info.RequestHeader().Get(rpc.IdempotencyKeyHeader)}
+	call := jobtracker.Call{Caller: caller, Key: info.RequestHeader().Get(rpc.IdempotencyKeyHeader), TokenSHA256: visitorOf(ctx).tokenSHA256}
 	return leader.Change(ctx, loop, caller, proto.Size(request), func(turn *jobtracker.Turn) (jobtracker.Reply[Response], error) {
 		return op(turn, call, request)
 	})

@@ -13,6 +13,12 @@ func (s *server) GetStatus(ctx context.Context, r *stokerv1.GetStatusRequest) (*
 	return query(ctx, s, r, report.View.GetStatus)
 }
 
+func (s *server) ListSamples(ctx context.Context, r *stokerv1.ListSamplesRequest) (*stokerv1.ListSamplesResponse, error) {
+	return query(ctx, s, r, func(view report.View, r *stokerv1.ListSamplesRequest) (*stokerv1.ListSamplesResponse, error) {
+		return s.Samples.List(r, view.Now)
+	})
+}
+
 func (s *server) ListNodes(ctx context.Context, r *stokerv1.ListNodesRequest) (*stokerv1.ListNodesResponse, error) {
 	return query(ctx, s, r, report.View.ListNodes)
 }

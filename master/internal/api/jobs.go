@@ -48,6 +48,14 @@ func (s *server) ListTasks(ctx context.Context, r *stokerv1.ListTasksRequest) (*
 	return query(ctx, s, r, report.View.ListTasks)
 }
 
+func (s *server) GetTaskMap(ctx context.Context, r *stokerv1.GetTaskMapRequest) (*stokerv1.GetTaskMapResponse, error) {
+	return query(ctx, s, r, report.View.GetTaskMap)
+}
+
+func (s *server) GetTimeline(ctx context.Context, r *stokerv1.GetTimelineRequest) (*stokerv1.GetTimelineResponse, error) {
+	return query(ctx, s, r, report.View.GetTimeline)
+}
+
 func (s *server) Explain(ctx context.Context, r *stokerv1.ExplainRequest) (*stokerv1.ExplainResponse, error) {
 	return query(ctx, s, r, report.View.Explain)
 }

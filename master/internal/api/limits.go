@@ -37,6 +37,7 @@ const (
 // listings cost far more to answer than to ask. One account's take turns, so that they leave the leader its CPUs.
 var listings = []string{
 	v1.JobServiceListJobsProcedure, v1.JobServiceListTasksProcedure, v1.JobServiceExplainProcedure,
+	v1.JobServiceGetTaskMapProcedure, v1.JobServiceGetTimelineProcedure, v1.ClusterServiceListSamplesProcedure,
 	v1.ClusterServiceListNodesProcedure, v1.AccountServiceGetUsageProcedure, v1.GatewayServiceGetRoomProcedure,
 }
 

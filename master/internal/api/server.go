@@ -20,6 +20,7 @@ import (
 	"github.com/stoker/stoker/config"
 	"github.com/stoker/stoker/master/internal/consensus"
 	"github.com/stoker/stoker/master/internal/leader"
+	"github.com/stoker/stoker/master/internal/samples"
 	"github.com/stoker/stoker/rpc"
 	v1 "github.com/stoker/stoker/rpc/stokerv1/stokerv1connect"
 )
@@ -29,6 +30,9 @@ type Options struct {
 	Settings *config.Settings
 	Node     *leader.Node
 	Seat     *leader.Seat
+	Samples  *samples.Recorder
+	// DashboardURL is where this master serves the dashboard.
+	DashboardURL string
 	// Authority is nil in a cluster on loopback.
 	Authority *pki.Authority
 	// Token may be empty. Whoever holds it is an administrator who acts as Account, and with no Authority a member.
@@ -73,10 +77,11 @@ func (s *server) addRoutes() {
 	s.routes.Handle(v1.NewAccountServiceHandler(s, limits))
 	s.routes.Handle(v1.NewClusterServiceHandler(s, limits))
 	s.routes.Handle(v1.NewQuorumServiceHandler(s, limits))
+	s.routes.Handle(v1.NewDashboardServiceHandler(s, limits))
 	s.routes.Handle(v1.NewWorkerServiceHandler(leader.IPCHandler{Seat: s.Seat, MayActAs: mayActAs}, limits))
 	s.routes.Handle(v1.NewMemberServiceHandler(s, connect.WithReadMaxBytes(int(maxMemberRequest))))
 	reflector := grpcreflect.NewStaticReflector(v1.JobServiceName, v1.GatewayServiceName, v1.ReservationServiceName,
-		v1.AccountServiceName, v1.ClusterServiceName, v1.QuorumServiceName, v1.MemberServiceName, v1.WorkerServiceName)
+		v1.AccountServiceName, v1.ClusterServiceName, v1.QuorumServiceName, v1.MemberServiceName, v1.WorkerServiceName, v1.DashboardServiceName)
 	s.routes.Handle(grpcreflect.NewHandlerV1(reflector, limits))
 	s.routes.Handle(grpcreflect.NewHandlerV1Alpha(reflector, limits))
 	s.routes.Handle(consensus.RaftPath, s.Node)

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/stoker/stoker/common/ids"
 	"github.com/stoker/stoker/common/resource"
@@ -55,7 +56,10 @@ func (v View) classStatus(class ids.Class) *stokerv1.ClassStatus {
 func (v View) ListNodes(req *stokerv1.ListNodesRequest) (*stokerv1.ListNodesResponse, error) {
 	response := &stokerv1.ListNodesResponse{}
 	for node := range v.State.Nodes(ids.Node(req.GetPage())) {
-		if len(response.GetNodes()) == nodesPerPage {
+		if !strings.Contains(string(node.Name), req.GetNameContains()) {
+			continue
+		}
+		if len(response.GetNodes()) == pageSize(req.GetPageSize(), nodesPerPage) {
 			response.NextPage = string(node.Name)
 			break
 		}

@@ -27,6 +27,8 @@ func (c *cluster) everything(caller state.Caller) string {
 	for job := range uint64(c.state.LastJob()) + 2 {
 		add(v.GetJob(&stokerv1.GetJobRequest{Job: job}))
 		add(v.ListTasks(&stokerv1.ListTasksRequest{Selection: &stokerv1.Selection{Job: job}}))
+		add(v.GetTaskMap(&stokerv1.GetTaskMapRequest{Job: job}))
+		add(v.GetTimeline(&stokerv1.GetTimelineRequest{Job: job}))
 		add(v.WatchJob(&stokerv1.WatchJobRequest{Job: job, Attempts: true}))
 		add(v.Explain(&stokerv1.ExplainRequest{Job: job}))
 		add(v.Explain(&stokerv1.ExplainRequest{Job: job, Index: new(uint32(1))}))

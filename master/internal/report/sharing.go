@@ -58,6 +58,9 @@ func (v View) WatchEvents(req *stokerv1.WatchEventsRequest) (*stokerv1.WatchEven
 func (v View) ListReservations(req *stokerv1.ListReservationsRequest) (*stokerv1.ListReservationsResponse, error) {
 	response := &stokerv1.ListReservationsResponse{}
 	for r := range v.State.Reservations(ids.Reservation(req.GetPage())) {
+		if r.GetEndedAt() != nil && r.GetEndedAt().AsTime().Before(req.GetEndedSince().AsTime()) {
+			continue
+		}
 		if len(response.GetReservations()) == reservationsPerPage {
 			response.NextPage = r.GetId()
 			break

@@ -2039,9 +2039,11 @@ func (x *Grid) GetTokenSha256() []byte {
 }
 
 type Token struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Token         *stokerv1.Token        `protobuf:"bytes,1,opt,name=token" json:"token,omitempty"`
-	Sha256        []byte                 `protobuf:"bytes,2,opt,name=sha256" json:"sha256,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Token  *stokerv1.Token        `protobuf:"bytes,1,opt,name=token" json:"token,omitempty"`
+	Sha256 []byte                 `protobuf:"bytes,2,opt,name=sha256" json:"sha256,omitempty"`
+	// For a link or a session: the token that asked for it, and with which it ends. Empty if a socket knew the caller.
+	ParentSha256  []byte `protobuf:"bytes,3,opt,name=parent_sha256,json=parentSha256" json:"parent_sha256,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2086,6 +2088,13 @@ func (x *Token) GetToken() *stokerv1.Token {
 func (x *Token) GetSha256() []byte {
 	if x != nil {
 		return x.Sha256
+	}
+	return nil
+}
+
+func (x *Token) GetParentSha256() []byte {
+	if x != nil {
+		return x.ParentSha256
 	}
 	return nil
 }
@@ -2312,10 +2321,11 @@ const file_stoker_state_v1_log_proto_rawDesc = "" +
 	"\x05tasks\x18\x02 \x01(\rR\x05tasks\"N\n" +
 	"\x04Grid\x12#\n" +
 	"\x04grid\x18\x01 \x01(\v2\x0f.stoker.v1.GridR\x04grid\x12!\n" +
-	"\ftoken_sha256\x18\x02 \x01(\fR\vtokenSha256\"G\n" +
+	"\ftoken_sha256\x18\x02 \x01(\fR\vtokenSha256\"l\n" +
 	"\x05Token\x12&\n" +
 	"\x05token\x18\x01 \x01(\v2\x10.stoker.v1.TokenR\x05token\x12\x16\n" +
-	"\x06sha256\x18\x02 \x01(\fR\x06sha256\"\x8f\x01\n" +
+	"\x06sha256\x18\x02 \x01(\fR\x06sha256\x12#\n" +
+	"\rparent_sha256\x18\x03 \x01(\fR\fparentSha256\"\x8f\x01\n" +
 	"\tForgotten\x12\x12\n" +
 	"\x04jobs\x18\x01 \x03(\x04R\x04jobs\x12\x16\n" +
 	"\x06offers\x18\x02 \x03(\x04R\x06offers\x12\"\n" +

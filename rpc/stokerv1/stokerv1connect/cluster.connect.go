@@ -36,6 +36,9 @@ const (
 	// ClusterServiceGetStatusProcedure is the fully-qualified name of the ClusterService's GetStatus
 	// RPC.
 	ClusterServiceGetStatusProcedure = "/stoker.v1.ClusterService/GetStatus"
+	// ClusterServiceListSamplesProcedure is the fully-qualified name of the ClusterService's
+	// ListSamples RPC.
+	ClusterServiceListSamplesProcedure = "/stoker.v1.ClusterService/ListSamples"
 	// ClusterServiceListNodesProcedure is the fully-qualified name of the ClusterService's ListNodes
 	// RPC.
 	ClusterServiceListNodesProcedure = "/stoker.v1.ClusterService/ListNodes"
@@ -56,6 +59,8 @@ const (
 // ClusterServiceClient is a client for the stoker.v1.ClusterService service.
 type ClusterServiceClient interface {
 	GetStatus(context.Context, *stokerv1.GetStatusRequest) (*stokerv1.GetStatusResponse, error)
+	// The cluster's load over a recent period, as far back as the leader has been running.
+	ListSamples(context.Context, *stokerv1.ListSamplesRequest) (*stokerv1.ListSamplesResponse, error)
 	ListNodes(context.Context, *stokerv1.ListNodesRequest) (*stokerv1.ListNodesResponse, error)
 	// The node gets no new work. Its running tasks go on.
 	DrainNode(context.Context, *stokerv1.DrainNodeRequest) (*stokerv1.DrainNodeResponse, error)
@@ -81,6 +86,13 @@ func NewClusterServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			httpClient,
 			baseURL+ClusterServiceGetStatusProcedure,
 			connect.WithSchema(clusterServiceMethods.ByName("GetStatus")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
+		listSamples: connect.NewClient[stokerv1.ListSamplesRequest, stokerv1.ListSamplesResponse](
+			httpClient,
+			baseURL+ClusterServiceListSamplesProcedure,
+			connect.WithSchema(clusterServiceMethods.ByName("ListSamples")),
 			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 			connect.WithClientOptions(opts...),
 		),
@@ -121,6 +133,7 @@ func NewClusterServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 // clusterServiceClient implements ClusterServiceClient.
 type clusterServiceClient struct {
 	getStatus          *connect.Client[stokerv1.GetStatusRequest, stokerv1.GetStatusResponse]
+	listSamples        *connect.Client[stokerv1.ListSamplesRequest, stokerv1.ListSamplesResponse]
 	listNodes          *connect.Client[stokerv1.ListNodesRequest, stokerv1.ListNodesResponse]
 	drainNode          *connect.Client[stokerv1.DrainNodeRequest, stokerv1.DrainNodeResponse]
 	resumeNode         *connect.Client[stokerv1.ResumeNodeRequest, stokerv1.ResumeNodeResponse]
@@ -131,6 +144,15 @@ type clusterServiceClient struct {
 // GetStatus calls stoker.v1.ClusterService.GetStatus.
 func (c *clusterServiceClient) GetStatus(ctx context.Context, req *stokerv1.GetStatusRequest) (*stokerv1.GetStatusResponse, error) {
 	response, err := c.getStatus.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListSamples calls stoker.v1.ClusterService.ListSamples.
+func (c *clusterServiceClient) ListSamples(ctx context.Context, req *stokerv1.ListSamplesRequest) (*stokerv1.ListSamplesResponse, error) {
+	response, err := c.listSamples.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -185,6 +207,8 @@ func (c *clusterServiceClient) ResumeRestoredJobs(ctx context.Context, req *stok
 // ClusterServiceHandler is an implementation of the stoker.v1.ClusterService service.
 type ClusterServiceHandler interface {
 	GetStatus(context.Context, *stokerv1.GetStatusRequest) (*stokerv1.GetStatusResponse, error)
+	// The cluster's load over a recent period, as far back as the leader has been running.
+	ListSamples(context.Context, *stokerv1.ListSamplesRequest) (*stokerv1.ListSamplesResponse, error)
 	ListNodes(context.Context, *stokerv1.ListNodesRequest) (*stokerv1.ListNodesResponse, error)
 	// The node gets no new work. Its running tasks go on.
 	DrainNode(context.Context, *stokerv1.DrainNodeRequest) (*stokerv1.DrainNodeResponse, error)
@@ -206,6 +230,13 @@ func NewClusterServiceHandler(svc ClusterServiceHandler, opts ...connect.Handler
 		ClusterServiceGetStatusProcedure,
 		svc.GetStatus,
 		connect.WithSchema(clusterServiceMethods.ByName("GetStatus")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	clusterServiceListSamplesHandler := connect.NewUnaryHandlerSimple(
+		ClusterServiceListSamplesProcedure,
+		svc.ListSamples,
+		connect.WithSchema(clusterServiceMethods.ByName("ListSamples")),
 		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 		connect.WithHandlerOptions(opts...),
 	)
@@ -244,6 +275,8 @@ func NewClusterServiceHandler(svc ClusterServiceHandler, opts ...connect.Handler
 		switch r.URL.Path {
 		case ClusterServiceGetStatusProcedure:
 			clusterServiceGetStatusHandler.ServeHTTP(w, r)
+		case ClusterServiceListSamplesProcedure:
+			clusterServiceListSamplesHandler.ServeHTTP(w, r)
 		case ClusterServiceListNodesProcedure:
 			clusterServiceListNodesHandler.ServeHTTP(w, r)
 		case ClusterServiceDrainNodeProcedure:
@@ -265,6 +298,10 @@ type UnimplementedClusterServiceHandler struct{}
 
 func (UnimplementedClusterServiceHandler) GetStatus(context.Context, *stokerv1.GetStatusRequest) (*stokerv1.GetStatusResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("stoker.v1.ClusterService.GetStatus is not implemented"))
+}
+
+func (UnimplementedClusterServiceHandler) ListSamples(context.Context, *stokerv1.ListSamplesRequest) (*stokerv1.ListSamplesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("stoker.v1.ClusterService.ListSamples is not implemented"))
 }
 
 func (UnimplementedClusterServiceHandler) ListNodes(context.Context, *stokerv1.ListNodesRequest) (*stokerv1.ListNodesResponse, error) {

@@ -51,6 +51,10 @@ const (
 	JobServiceListJobsProcedure = "/stoker.v1.JobService/ListJobs"
 	// JobServiceListTasksProcedure is the fully-qualified name of the JobService's ListTasks RPC.
 	JobServiceListTasksProcedure = "/stoker.v1.JobService/ListTasks"
+	// JobServiceGetTaskMapProcedure is the fully-qualified name of the JobService's GetTaskMap RPC.
+	JobServiceGetTaskMapProcedure = "/stoker.v1.JobService/GetTaskMap"
+	// JobServiceGetTimelineProcedure is the fully-qualified name of the JobService's GetTimeline RPC.
+	JobServiceGetTimelineProcedure = "/stoker.v1.JobService/GetTimeline"
 	// JobServiceExplainProcedure is the fully-qualified name of the JobService's Explain RPC.
 	JobServiceExplainProcedure = "/stoker.v1.JobService/Explain"
 	// JobServiceWatchJobProcedure is the fully-qualified name of the JobService's WatchJob RPC.
@@ -72,6 +76,10 @@ type JobServiceClient interface {
 	GetJob(context.Context, *stokerv1.GetJobRequest) (*stokerv1.GetJobResponse, error)
 	ListJobs(context.Context, *stokerv1.ListJobsRequest) (*stokerv1.ListJobsResponse, error)
 	ListTasks(context.Context, *stokerv1.ListTasksRequest) (*stokerv1.ListTasksResponse, error)
+	// Counts a job's tasks by state, in runs of equal length.
+	GetTaskMap(context.Context, *stokerv1.GetTaskMapRequest) (*stokerv1.GetTaskMapResponse, error)
+	// Says how busy a job has kept each node over time.
+	GetTimeline(context.Context, *stokerv1.GetTimelineRequest) (*stokerv1.GetTimelineResponse, error)
 	// Says why work waits, or what ended it.
 	Explain(context.Context, *stokerv1.ExplainRequest) (*stokerv1.ExplainResponse, error)
 	// Sends the job now and as it changes, and ends with the job.
@@ -148,6 +156,20 @@ func NewJobServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...
 			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 			connect.WithClientOptions(opts...),
 		),
+		getTaskMap: connect.NewClient[stokerv1.GetTaskMapRequest, stokerv1.GetTaskMapResponse](
+			httpClient,
+			baseURL+JobServiceGetTaskMapProcedure,
+			connect.WithSchema(jobServiceMethods.ByName("GetTaskMap")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
+		getTimeline: connect.NewClient[stokerv1.GetTimelineRequest, stokerv1.GetTimelineResponse](
+			httpClient,
+			baseURL+JobServiceGetTimelineProcedure,
+			connect.WithSchema(jobServiceMethods.ByName("GetTimeline")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
 		explain: connect.NewClient[stokerv1.ExplainRequest, stokerv1.ExplainResponse](
 			httpClient,
 			baseURL+JobServiceExplainProcedure,
@@ -174,18 +196,20 @@ func NewJobServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...
 
 // jobServiceClient implements JobServiceClient.
 type jobServiceClient struct {
-	submit     *connect.Client[stokerv1.SubmitRequest, stokerv1.SubmitResponse]
-	cancel     *connect.Client[stokerv1.CancelRequest, stokerv1.CancelResponse]
-	retry      *connect.Client[stokerv1.RetryRequest, stokerv1.RetryResponse]
-	update     *connect.Client[stokerv1.UpdateRequest, stokerv1.UpdateResponse]
-	requeue    *connect.Client[stokerv1.RequeueRequest, stokerv1.RequeueResponse]
-	sendSignal *connect.Client[stokerv1.SendSignalRequest, stokerv1.SendSignalResponse]
-	getJob     *connect.Client[stokerv1.GetJobRequest, stokerv1.GetJobResponse]
-	listJobs   *connect.Client[stokerv1.ListJobsRequest, stokerv1.ListJobsResponse]
-	listTasks  *connect.Client[stokerv1.ListTasksRequest, stokerv1.ListTasksResponse]
-	explain    *connect.Client[stokerv1.ExplainRequest, stokerv1.ExplainResponse]
-	watchJob   *connect.Client[stokerv1.WatchJobRequest, stokerv1.WatchJobResponse]
-	readOutput *connect.Client[stokerv1.ReadOutputRequest, stokerv1.ReadOutputResponse]
+	submit      *connect.Client[stokerv1.SubmitRequest, stokerv1.SubmitResponse]
+	cancel      *connect.Client[stokerv1.CancelRequest, stokerv1.CancelResponse]
+	retry       *connect.Client[stokerv1.RetryRequest, stokerv1.RetryResponse]
+	update      *connect.Client[stokerv1.UpdateRequest, stokerv1.UpdateResponse]
+	requeue     *connect.Client[stokerv1.RequeueRequest, stokerv1.RequeueResponse]
+	sendSignal  *connect.Client[stokerv1.SendSignalRequest, stokerv1.SendSignalResponse]
+	getJob      *connect.Client[stokerv1.GetJobRequest, stokerv1.GetJobResponse]
+	listJobs    *connect.Client[stokerv1.ListJobsRequest, stokerv1.ListJobsResponse]
+	listTasks   *connect.Client[stokerv1.ListTasksRequest, stokerv1.ListTasksResponse]
+	getTaskMap  *connect.Client[stokerv1.GetTaskMapRequest, stokerv1.GetTaskMapResponse]
+	getTimeline *connect.Client[stokerv1.GetTimelineRequest, stokerv1.GetTimelineResponse]
+	explain     *connect.Client[stokerv1.ExplainRequest, stokerv1.ExplainResponse]
+	watchJob    *connect.Client[stokerv1.WatchJobRequest, stokerv1.WatchJobResponse]
+	readOutput  *connect.Client[stokerv1.ReadOutputRequest, stokerv1.ReadOutputResponse]
 }
 
 // Submit calls stoker.v1.JobService.Submit.
@@ -269,6 +293,24 @@ func (c *jobServiceClient) ListTasks(ctx context.Context, req *stokerv1.ListTask
 	return nil, err
 }
 
+// GetTaskMap calls stoker.v1.JobService.GetTaskMap.
+func (c *jobServiceClient) GetTaskMap(ctx context.Context, req *stokerv1.GetTaskMapRequest) (*stokerv1.GetTaskMapResponse, error) {
+	response, err := c.getTaskMap.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetTimeline calls stoker.v1.JobService.GetTimeline.
+func (c *jobServiceClient) GetTimeline(ctx context.Context, req *stokerv1.GetTimelineRequest) (*stokerv1.GetTimelineResponse, error) {
+	response, err := c.getTimeline.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // Explain calls stoker.v1.JobService.Explain.
 func (c *jobServiceClient) Explain(ctx context.Context, req *stokerv1.ExplainRequest) (*stokerv1.ExplainResponse, error) {
 	response, err := c.explain.CallUnary(ctx, connect.NewRequest(req))
@@ -305,6 +347,10 @@ type JobServiceHandler interface {
 	GetJob(context.Context, *stokerv1.GetJobRequest) (*stokerv1.GetJobResponse, error)
 	ListJobs(context.Context, *stokerv1.ListJobsRequest) (*stokerv1.ListJobsResponse, error)
 	ListTasks(context.Context, *stokerv1.ListTasksRequest) (*stokerv1.ListTasksResponse, error)
+	// Counts a job's tasks by state, in runs of equal length.
+	GetTaskMap(context.Context, *stokerv1.GetTaskMapRequest) (*stokerv1.GetTaskMapResponse, error)
+	// Says how busy a job has kept each node over time.
+	GetTimeline(context.Context, *stokerv1.GetTimelineRequest) (*stokerv1.GetTimelineResponse, error)
 	// Says why work waits, or what ended it.
 	Explain(context.Context, *stokerv1.ExplainRequest) (*stokerv1.ExplainResponse, error)
 	// Sends the job now and as it changes, and ends with the job.
@@ -377,6 +423,20 @@ func NewJobServiceHandler(svc JobServiceHandler, opts ...connect.HandlerOption) 
 		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 		connect.WithHandlerOptions(opts...),
 	)
+	jobServiceGetTaskMapHandler := connect.NewUnaryHandlerSimple(
+		JobServiceGetTaskMapProcedure,
+		svc.GetTaskMap,
+		connect.WithSchema(jobServiceMethods.ByName("GetTaskMap")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	jobServiceGetTimelineHandler := connect.NewUnaryHandlerSimple(
+		JobServiceGetTimelineProcedure,
+		svc.GetTimeline,
+		connect.WithSchema(jobServiceMethods.ByName("GetTimeline")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
 	jobServiceExplainHandler := connect.NewUnaryHandlerSimple(
 		JobServiceExplainProcedure,
 		svc.Explain,
@@ -418,6 +478,10 @@ func NewJobServiceHandler(svc JobServiceHandler, opts ...connect.HandlerOption) 
 			jobServiceListJobsHandler.ServeHTTP(w, r)
 		case JobServiceListTasksProcedure:
 			jobServiceListTasksHandler.ServeHTTP(w, r)
+		case JobServiceGetTaskMapProcedure:
+			jobServiceGetTaskMapHandler.ServeHTTP(w, r)
+		case JobServiceGetTimelineProcedure:
+			jobServiceGetTimelineHandler.ServeHTTP(w, r)
 		case JobServiceExplainProcedure:
 			jobServiceExplainHandler.ServeHTTP(w, r)
 		case JobServiceWatchJobProcedure:
@@ -467,6 +531,14 @@ func (UnimplementedJobServiceHandler) ListJobs(context.Context, *stokerv1.ListJo
 
 func (UnimplementedJobServiceHandler) ListTasks(context.Context, *stokerv1.ListTasksRequest) (*stokerv1.ListTasksResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("stoker.v1.JobService.ListTasks is not implemented"))
+}
+
+func (UnimplementedJobServiceHandler) GetTaskMap(context.Context, *stokerv1.GetTaskMapRequest) (*stokerv1.GetTaskMapResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("stoker.v1.JobService.GetTaskMap is not implemented"))
+}
+
+func (UnimplementedJobServiceHandler) GetTimeline(context.Context, *stokerv1.GetTimelineRequest) (*stokerv1.GetTimelineResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("stoker.v1.JobService.GetTimeline is not implemented"))
 }
 
 func (UnimplementedJobServiceHandler) Explain(context.Context, *stokerv1.ExplainRequest) (*stokerv1.ExplainResponse, error) {

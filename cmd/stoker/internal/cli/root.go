@@ -45,7 +45,7 @@ func Root() *cobra.Command {
 		runCommand(), submitCommand(), waitCommand(), logsCommand(), cancelCommand(), retryCommand(), updateCommand(),
 		pauseCommand(), unpauseCommand(), requeueCommand(), signalCommand())
 	section("Looking at work",
-		jobsCommand(), tasksCommand(), showCommand(), whyCommand(), statusCommand(), usageCommand(), eventsCommand())
+		jobsCommand(), tasksCommand(), showCommand(), whyCommand(), statusCommand(), usageCommand(), eventsCommand(), dashboardCommand())
 	section("Reservations and grids",
 		reserveCommand(), reservationsCommand(), releaseCommand(),
 		gridCommand(), offerCommand(), confirmCommand(), declineCommand(), roomCommand())

@@ -78,13 +78,17 @@ func listTokensCommand() *cobra.Command {
 	return command
 }
 
+var tokenKinds = map[stokerv1.TokenKind]string{
+	stokerv1.TokenKind_TOKEN_KIND_UNSPECIFIED: "token", stokerv1.TokenKind_TOKEN_KIND_LINK: "link", stokerv1.TokenKind_TOKEN_KIND_SESSION: "session",
+}
+
 var tokenList = listFormat[*stokerv1.Token, tokenObject]{
-	header: []string{"ID", "USER", "ADMIN", "CREATED", "EXPIRES"},
+	header: []string{"ID", "USER", "ADMIN", "CREATED", "EXPIRES", "KIND"},
 	cells: func(t *stokerv1.Token) []any {
-		return []any{t.Id, t.User, yesOrNo(t.Administrator), clock(t.CreatedAt), clock(t.ExpiresAt)}
+		return []any{t.Id, t.User, yesOrNo(t.Administrator), clock(t.CreatedAt), clock(t.ExpiresAt), tokenKinds[t.Kind]}
 	},
 	object: func(t *stokerv1.Token) tokenObject {
-		return tokenObject{t.Id, t.User, t.Administrator, timeOrNull(t.CreatedAt), timeOrNull(t.ExpiresAt)}
+		return tokenObject{t.Id, t.User, t.Administrator, timeOrNull(t.CreatedAt), timeOrNull(t.ExpiresAt), tokenKinds[t.Kind]}
 	},
 }
 
@@ -94,4 +98,5 @@ type tokenObject struct {
 	Administrator bool       `json:"administrator"`
 	CreatedAt     *time.Time `json:"created_at"`
 	ExpiresAt     *time.Time `json:"expires_at"`
+	Kind          string     `json:"kind"`
 }

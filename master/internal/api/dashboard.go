@@ -1,0 +1,24 @@
+package api
+
+import (
+	"context"
+
+	"github.com/stoker/stoker/master/jobtracker"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+func (s *server) AddSignInLink(ctx context.Context, r *stokerv1.AddSignInLinkRequest) (*stokerv1.AddSignInLinkResponse, error) {
+	response, err := administer(ctx, s, r, (*jobtracker.Turn).AddSignInLink)
+	if err == nil {
+		response.Url = s.DashboardURL
+	}
+	return response, err
+}
+
+func (s *server) SignIn(ctx context.Context, r *stokerv1.SignInRequest) (*stokerv1.SignInResponse, error) {
+	return administer(ctx, s, r, (*jobtracker.Turn).SignIn)
+}
+
+func (s *server) SignOut(ctx context.Context, r *stokerv1.SignOutRequest) (*stokerv1.SignOutResponse, error) {
+	return administer(ctx, s, r, (*jobtracker.Turn).SignOut)
+}

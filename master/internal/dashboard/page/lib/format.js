@@ -1,0 +1,75 @@
+const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const tenths = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
+const compact = new Intl.NumberFormat("en", { notation: "compact" });
+
+/** Reads a number of the API, which may be absent or a string. */
+export const number = (value) => Number(value ?? 0);
+
+export const sum = (items, pick) => items.reduce((total, item) => total + number(pick(item)), 0);
+
+export const count = (value) => whole.format(number(value));
+export const decimal = (value) => tenths.format(number(value));
+export const short = (value) => compact.format(number(value));
+export const percent = (part, total) => `${count(number(total) && (100 * number(part)) / number(total))}%`;
+export const plural = (value, noun) => `${count(value)} ${noun}${number(value) === 1 ? "" : "s"}`;
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** Turns "NODE_STATE_READY" into "ready". */
+export const word = (constant) => constant.split("_").at(-1).toLowerCase();
+
+export function bytes(value) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
+  const power = Math.min(Math.floor(Math.log2(Math.max(number(value), 1)) / 10), units.length - 1);
+  return `${decimal(number(value) / 1024 ** power)} ${units[power]}`;
+}
+
+export function resources({ cpus, memoryBytes, named = {} } = {}) {
+  const parts = [cpus && plural(cpus, "CPU"), memoryBytes && bytes(memoryBytes)];
+  return [...parts, ...Object.entries(named).map(([name, n]) => `${n} ${name}`)].filter(Boolean).join(", ");
+}
+
+/** Reads a duration of the API, such as "1.5s". */
+export const seconds = (duration) => parseFloat(duration ?? 0);
+
+/** Writes seconds in the two largest units that they have. */
+export function span(total) {
+  if (total < 1) return total < 0.001 ? "0s" : `${count(total * 1000)}ms`;
+  if (total < 10) return `${decimal(total)}s`;
+  const s = Math.round(total);
+  const parts = [Math.floor(s / 86400), Math.floor(s / 3600) % 24, Math.floor(s / 60) % 60, s % 60];
+  const first = parts.findIndex((n) => n > 0);
+  return [first, first + 1]
+    .filter((i) => parts[i])
+    .map((i) => parts[i] + "dhms"[i])
+    .join(" ");
+}
+
+/** The time between two timestamps, or until now. */
+export const elapsed = (from, to) => span(((to ? Date.parse(to) : Date.now()) - Date.parse(from)) / 1000);
+
+/** Writes a time of day, with the date unless it is today's. */
+export function clock(time, { exact = false } = {}) {
+  const date = new Date(time);
+  const day = date.toDateString() === new Date().toDateString() ? {} : { month: "short", day: "numeric" };
+  return date.toLocaleString("en", { ...day, hour: "2-digit", minute: "2-digit", second: exact ? "2-digit" : undefined, hourCycle: "h23" });
+}
+
+const causes = {
+  CAUSE_TIME_LIMIT: "Time limit",
+  CAUSE_MEMORY_LIMIT: "Memory limit",
+  CAUSE_CANCELLED: "Cancelled",
+  CAUSE_LAUNCH_FAILED: "Could not start",
+  CAUSE_NODE_FAULT: "Node fault",
+  CAUSE_LOST: "Lost with its worker",
+  CAUSE_REQUEUED: "Requeued",
+  CAUSE_DEPENDENCY: "Dependency not met",
+};
+
+export function outcome({ cause, exitCode = 0, signal }) {
+  return causes[cause] ?? (cause === "CAUSE_SIGNALED" ? `Killed by signal ${signal}` : `Exit code ${exitCode}`);
+}
+
+/** Writes arguments as they would be typed in a shell. */
+export function commandLine(words) {
+  return words.map((text) => (/^[\w@%+=:,./{}-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`)).join(" ");
+}

@@ -1,0 +1,65 @@
+import { html } from "../lib/ui.js";
+import { useControls } from "../lib/cluster.js";
+import { capital, clock, count, elapsed, number, outcome, plural } from "../lib/format.js";
+import { href } from "../lib/route.js";
+import { Action } from "./action.js";
+import { Badge, ClassName, Empty, Gauge, Table } from "./widgets.js";
+
+/** The states of tasks, in the order in which bars show them. */
+export const taskStates = ["succeeded", "failed", "cancelled", "running", "waiting"];
+
+export const everyJobState = taskStates.map((state) => `STATE_${state.toUpperCase()}`);
+
+const taskParts = (tasks) => taskStates.map((state) => [tasks[state], `var(--${state})`]);
+
+export function JobActions({ job }) {
+  if (!useControls()(job)) return null;
+  const { id, tasks } = job;
+  const retried = (reply) => {
+    location.hash = href(`jobs/${reply.job}`);
+    return `Job ${reply.job} runs the failed tasks of job ${id} again.`;
+  };
+  const confirm = {
+    title: `Cancel job ${id}?`,
+    detail: `This stops ${plural(tasks.running, "running task")}, and drops ${plural(tasks.waiting, "waiting task")}.`,
+    yes: "Cancel the job",
+  };
+  if (job.endedAt) {
+    return tasks.failed && html`<${Action} label="Retry" name="Retry job ${id}" method="JobService/Retry" request=${{ job: id }} done=${retried} />`;
+  }
+  return (
+    !job.cancelled &&
+    html`<${Action} label="Cancel" name="Cancel job ${id}" method="JobService/Cancel" request=${{ selections: [{ job: id }] }} confirm=${confirm} done=${() => `Job ${id} is cancelled.`} />`
+  );
+}
+
+function why({ reason, failures, array, state }) {
+  if (reason) return capital(reason);
+  if (!failures || state === "STATE_CANCELLED") return "";
+  return outcome(failures[0].outcome) + (array ? ` in ${plural(failures[0].count, "task")}` : "");
+}
+
+function Progress({ tasks }) {
+  const ended = tasks.total - number(tasks.waiting) - number(tasks.running);
+  return html`<${Gauge} figure=${count(ended)} of="of ${count(tasks.total)}" parts=${taskParts(tasks)} total=${tasks.total} />`;
+}
+
+const columns = [
+  { title: "Job", cell: (job) => html`<a class="name" href=${href(`jobs/${job.id}`)}><span class="muted">${job.id}</span><bdi class="clip">${job.name}</bdi></a>` },
+  { title: "State", cell: (job) => html`<${Badge} state=${job.state} />` },
+  { title: "Tasks ended", kind: "optional", cell: (job) => html`<${Progress} tasks=${job.tasks} />` },
+  { title: "Why", kind: "optional muted prose", cell: why },
+  { title: "User", kind: "optional", cell: (job) => job.user },
+  { title: "Class", kind: "optional", cell: (job) => html`<${ClassName} name=${job.class} />` },
+  { title: "Submitted", kind: "optional number", cell: (job) => clock(job.submittedAt) },
+  { title: "Ran for", kind: "optional number", cell: (job) => job.startedAt && elapsed(job.startedAt, job.endedAt) },
+  { title: "Actions", kind: "actions", cell: (job) => html`<${JobActions} job=${job} />` },
+];
+
+export function JobTable({ jobs }) {
+  return html`<${Table} columns=${columns} rows=${jobs} rowKey=${(job) => job.id} />`;
+}
+
+export function NoJobs() {
+  return html`<${Empty} title="No jobs yet" command="stoker submit --array 1-100 -- sleep 5">Submit one, and it appears here.<//>`;
+}

@@ -1,0 +1,46 @@
+import { html } from "../lib/ui.js";
+import { call } from "../lib/api.js";
+import { useClassColour } from "../lib/cluster.js";
+import { count, decimal, plural, sum } from "../lib/format.js";
+import { useLive } from "../lib/live.js";
+import { Lanes } from "./lanes.js";
+import { Card, Empty, Loading, Swatch } from "./widgets.js";
+
+/** In a lane, from the top: the marks of failures, and then the running tasks. */
+const height = 100;
+const failureHeight = 14;
+const runningHeight = 78;
+
+function Lane({ running, failures, peak, colour }) {
+  const outline = running.map((tasks) => `V${height - (runningHeight * tasks) / peak}h1`).join("");
+  const marks = failures.map((n, step) => (n ? `M${step},0h1v${failureHeight}h-1z` : "")).join("");
+  const label = `Up to ${decimal(Math.max(...running))} running, with ${plural(sum(failures, Number), "failed attempt")}`;
+  return html`
+    <svg viewBox="0 0 ${running.length} ${height}" preserveAspectRatio="none" role="img">
+      <title>${label}</title>
+      <path d="M0,${height}${outline}V${height}z" style=${{ fill: colour }} />
+      <path d=${marks} class="failures" />
+    </svg>
+  `;
+}
+
+function Timeline({ from, to, nodes, omittedNodes, omittedAttempts, colour }) {
+  if (!nodes) return html`<${Empty} title="No task has started">Each node that runs one gets a row here.<//>`;
+  const peak = Math.max(1, ...nodes.flatMap(({ running }) => running));
+  const lanes = nodes.map((node) => ({ key: node.node, label: node.node, content: html`<${Lane} ...${node} peak=${peak} colour=${colour} />` }));
+  const omitted = [omittedNodes && plural(omittedNodes, "less busy node"), omittedAttempts && plural(omittedAttempts, "earlier attempt")].filter(Boolean);
+  return html`
+    <${Lanes} from=${Date.parse(from)} to=${Date.parse(to)} lanes=${lanes} />
+    <div class="legend">
+      <span><${Swatch} colour=${colour} />running, up to <b>${count(peak)}</b> a node</span>
+      <span><${Swatch} colour="var(--failed)" />an attempt failed</span>
+      <span class="when">${omitted.length > 0 && `Leaves out ${omitted.join(" and ")}`}</span>
+    </div>
+  `;
+}
+
+export function NodeTimeline({ job, pace }) {
+  const { data, error } = useLive((signal) => call("JobService/GetTimeline", { job: job.id }, signal), [job.endedAt], pace);
+  const colour = useClassColour()(job.class);
+  return html`<${Card} title="Timeline" detail="by node">${data ? html`<${Timeline} ...${data} colour=${colour} />` : html`<${Loading} error=${error} />`}<//>`;
+}

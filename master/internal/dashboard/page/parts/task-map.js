@@ -1,0 +1,70 @@
+import { html, useRef, useState } from "../lib/ui.js";
+import { call } from "../lib/api.js";
+import { count, number, plural, sum } from "../lib/format.js";
+import { useLive } from "../lib/live.js";
+import { taskStates } from "./job-table.js";
+import { Card, Loading, Swatch } from "./widgets.js";
+
+/** Each state that a cell has gets at least this share of it, so that one failure in a thousand shows. */
+const leastShare = 0.15;
+
+function fill(tasks) {
+  const shares = taskStates.filter((state) => tasks[state]).map((state) => [state, Math.max(tasks[state] / tasks.total, leastShare)]);
+  const whole = sum(shares, ([, share]) => share);
+  let reached = 0;
+  const stops = shares.map(([state, share]) => `var(--${state}) ${reached}% ${(reached += (100 * share) / whole)}%`);
+  return `linear-gradient(to top, ${stops})`;
+}
+
+function describe({ first = 0, last = 0, tasks }) {
+  const present = taskStates.filter((state) => tasks[state]);
+  if (tasks.total === 1) return `Task ${first}: ${present}`;
+  return `Tasks ${first}–${last}: ${present.map((state) => `${count(tasks[state])} ${state}`).join(", ")}`;
+}
+
+function Cells({ cells, selected, onOpen }) {
+  const list = useRef();
+  const [pointed, setPointed] = useState(null);
+  const active = Math.min(pointed ?? 0, cells.length - 1);
+  const steer = (event) => {
+    const row = getComputedStyle(list.current).gridTemplateColumns.split(" ").length;
+    const move = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -row, ArrowDown: row, Home: -active, End: cells.length - 1 - active }[event.key];
+    if (move !== undefined) setPointed(cells[active + move] ? active + move : active);
+    else if (event.key === "Enter" || event.key === " ") onOpen(cells[active]);
+    else return;
+    event.preventDefault();
+  };
+  const size = cells[0].tasks.total;
+  return html`
+    <div ref=${list} class="task-map ${cells.length > 200 ? "dense" : ""}" role="listbox" tabindex="0" aria-label="Tasks" aria-activedescendant="cell-${active}"
+      onKeyDown=${steer} onFocus=${() => setPointed(active)} onBlur=${() => setPointed(null)} onPointerLeave=${() => setPointed(null)}>
+      ${cells.map(
+        (cell, i) => html`<span id="cell-${i}" role="option" class=${i === pointed ? "pointed" : ""} aria-label=${describe(cell)}
+          aria-selected=${number(cell.first) <= selected && selected <= number(cell.last)} style=${{ background: fill(cell.tasks) }}
+          onPointerEnter=${() => setPointed(i)} onClick=${() => onOpen(cell)}></span>`,
+      )}
+    </div>
+    <p class="caption">
+      ${pointed !== null ? describe(cells[active]) : `Each cell is ${plural(size, "task")}. Choose one to ${size > 1 ? "look closer" : "see its output"}.`}
+    </p>
+  `;
+}
+
+/** Shows every task of an array. The leader does the counting, so a million cost the page no more than a thousand. */
+export function TaskMap({ job, pace, selected, onSelect }) {
+  const [zooms, setZooms] = useState([]);
+  const zoom = zooms.at(-1);
+  const map = useLive((signal) => call("JobService/GetTaskMap", { job: job.id, ...zoom }, signal), [zoom, job.endedAt], pace);
+  const open = ({ first = 0, last = 0 }) => (first === last ? onSelect(first) : setZooms([...zooms, { first, last }]));
+  const zoomOut = () => setZooms(zooms.slice(0, -1));
+  return html`
+    <${Card} title="Tasks" detail=${zoom ? `${zoom.first}–${zoom.last}` : count(job.tasks.total)} tools=${zoom && html`<button onClick=${zoomOut}>Zoom out</button>`}>
+      <div class="legend">
+        ${taskStates.map((state) => html`<span><${Swatch} colour="var(--${state})" />${state} <b>${count(job.tasks[state])}</b></span>`)}
+      </div>
+      <div onKeyDown=${(event) => event.key === "Escape" && zoomOut()}>
+        ${map.data ? html`<${Cells} cells=${map.data.cells} selected=${selected} onOpen=${open} />` : html`<${Loading} error=${map.error} />`}
+      </div>
+    <//>
+  `;
+}

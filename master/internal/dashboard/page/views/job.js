@@ -1,0 +1,99 @@
+import { html, useState } from "../lib/ui.js";
+import { call } from "../lib/api.js";
+import { bytes, clock, commandLine, count, elapsed, outcome, percent, resources, seconds, span } from "../lib/format.js";
+import { useLive } from "../lib/live.js";
+import { amendQuery, href } from "../lib/route.js";
+import { everyJobState, JobActions } from "../parts/job-table.js";
+import { NodeTimeline } from "../parts/node-timeline.js";
+import { Task } from "../parts/task.js";
+import { TaskMap } from "../parts/task-map.js";
+import { Badge, Card, ClassName, Empty, Facts, Heading, Loading, Meter } from "../parts/widgets.js";
+
+const paceWhileOpen = 2000;
+const paceOnceEnded = 60_000;
+
+/** ListJobs leaves out the environment and the script, which GetJob would send again and again. */
+async function load(id, signal) {
+  if (!/^\d{1,18}$/.test(id)) return {};
+  const [{ jobs = [] }, { tasks = [] }] = await Promise.all([
+    call("JobService/ListJobs", { ids: [id], states: everyJobState }, signal),
+    call("JobService/ListTasks", { selection: { job: id }, states: ["STATE_RUNNING"], pageSize: 1 }, signal),
+  ]);
+  return { job: jobs[0], running: tasks[0] };
+}
+
+function Why({ job, pace }) {
+  const { data } = useLive((signal) => call("JobService/Explain", { job: job.id }, signal), [job.state], pace);
+  const [first, ...rest] = data?.sentences ?? [];
+  return html`<section class="card why" aria-label="Why"><strong>${first ?? "…"}</strong><p class="muted">${rest.join(" ")}</p></section>`;
+}
+
+function Failures({ job, onSelect }) {
+  const example = (index) => html`<button class="tag" aria-label="Show task ${index}" onClick=${() => onSelect(index)}>${index}</button>`;
+  const group = ({ outcome: ending, count: tasks, indexes }) => html`
+    <li>
+      <div class="spread"><strong>${outcome(ending)}</strong><b>${count(tasks)}</b></div>
+      <${Meter} parts=${[[tasks, ending.cause === "CAUSE_CANCELLED" ? "var(--cancelled)" : "var(--failed)"]]} total=${job.failures[0].count} />
+      ${ending.detail && html`<p class="muted">${ending.detail}</p>`}
+      ${job.array && html`<div class="tags">${indexes.map(example)}${tasks > indexes.length && html`<span class="muted">…</span>`}</div>`}
+    </li>
+  `;
+  return html`<${Card} title="Failures" detail="by cause"><ul class="causes">${job.failures.map(group)}</ul><//>`;
+}
+
+function Details({ job }) {
+  const { spec, tasks } = job;
+  const exact = (time) => time && clock(time, { exact: true });
+  const facts = [
+    ["Command", spec.command && html`<code>${commandLine(spec.command)}</code>`],
+    ["Folder", spec.dir && html`<code>${spec.dir}</code>`],
+    ["Each task", resources(spec.resources)],
+    ["Time limit", spec.timeLimit && span(seconds(spec.timeLimit))],
+    ["At once", spec.maxRunning && `At most ${count(spec.maxRunning)}`],
+    ["Retries", spec.retries],
+    ["Datasets", spec.datasets?.join(", ")],
+    ["Depends on", spec.dependencies?.slice(0, 20).map(({ job }) => html`<a class="tag" href=${href(`jobs/${job}`)}>${job}</a> `)],
+    ["Submitted", exact(job.submittedAt)],
+    ["Started", job.startedAt && `${exact(job.startedAt)}, after ${elapsed(job.submittedAt, job.startedAt)}`],
+    ["Ended", exact(job.endedAt)],
+    ["CPU time", seconds(job.cpuTime) && span(seconds(job.cpuTime))],
+    ["Peak memory", job.peakMemoryBytes && bytes(job.peakMemoryBytes)],
+    ["From leases", tasks.prescheduled && `${count(tasks.prescheduled)} (${percent(tasks.prescheduled, tasks.total - (tasks.waiting ?? 0))})`],
+    ["Warnings", spec.warnings?.join("; ")],
+  ];
+  return html`<${Card} title="Details"><${Facts} facts=${facts} /><//>`;
+}
+
+function Page({ job, running, query }) {
+  // It is chosen once, so that the output does not change under its reader.
+  const [mostTelling] = useState(() => (job.tasks.failed ? job.failures[0].indexes[0] : ((running ? running.index : job.spec.array?.[0].first) ?? 0)));
+  const index = /^\d+$/.test(query.task) ? Number(query.task) : mostTelling;
+  const select = (task) => {
+    amendQuery({ task });
+    document.querySelector("[aria-label=Output]").scrollIntoView({ block: "nearest", behavior: "smooth" });
+  };
+  const pace = job.endedAt ? paceOnceEnded : paceWhileOpen;
+  const detail = html`<a href=${href("jobs")}>Jobs</a> / ${job.id} · ${job.user} · <${ClassName} name=${job.class} />`;
+  return html`
+    <${Heading} title=${job.name} badge=${html`<${Badge} state=${job.state} />`} detail=${detail}><${JobActions} job=${job} /><//>
+    <${Why} job=${job} pace=${pace} />
+    <div class="columns">
+      <div class="stack">
+        ${job.array && html`<${TaskMap} job=${job} pace=${pace} selected=${index} onSelect=${select} />`}
+        <${NodeTimeline} job=${job} pace=${pace} />
+        <${Task} job=${job} pace=${pace} index=${index} onSelect=${select} />
+      </div>
+      <div class="stack">
+        ${job.failures && html`<${Failures} job=${job} onSelect=${select} />`}
+        <${Details} job=${job} />
+      </div>
+    </div>
+  `;
+}
+
+export function Job({ id, query }) {
+  const { data, error } = useLive((signal) => load(id, signal), [id]);
+  if (data?.job) return html`<${Page} ...${data} query=${query} />`;
+  if (!data && error?.code !== "not_found") return html`<${Loading} error=${error} />`;
+  return html`<${Empty} title="There is no job ${id}" command="stoker jobs --all">It may have left the history. <a href=${href("jobs")}>See the jobs</a>, or type:<//>`;
+}
