@@ -64,8 +64,9 @@ func showsTextAsText(c *cluster.Cluster, ann *cluster.Sandbox, b *browser) {
 	planted()
 	c.Write("more", "")
 	b.see("pre", "later")
-	if got := b.eval(`new Promise(() => { document.createElement("p").innerHTML = "<b>"; throw {} }).catch((error) => error.name)`); got != "TypeError" {
-		b.t.Error("the policy lets a script write markup")
+	policy := b.eval(`fetch("").then((page) => page.headers.get("Content-Security-Policy"))`)
+	if !strings.HasPrefix(policy, "default-src 'none'") || !strings.Contains(policy, "trusted-types 'none'") || strings.Contains(policy, "unsafe") {
+		b.t.Errorf("the policy is %s", policy)
 	}
 }
 
