@@ -87,6 +87,7 @@ func Run(ctx context.Context, settings config.Settings, log hclog.Logger) (err e
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	background.Go(func() { recorder.Run(ctx, node) })
+	background.Go(func() { shrinkAfterBursts(ctx) })
 	if own.credential != nil {
 		background.Go(func() { own.keepFresh(ctx, options.Address, settings.TLS.Lifetime.Duration, log) })
 		if settings.Master.Join && len(settings.Masters) > 0 && !node.Votes() {

@@ -1,9 +1,14 @@
 package master
 
 import (
+	"context"
 	"os"
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
+	"time"
+
+	"github.com/stoker/stoker/common/units"
 )
 
 // paceCollector lets garbage grow to 24 MiB plus two fifths of the live heap. At Go's default a small state is collected
@@ -16,5 +21,26 @@ func paceCollector() (stop func()) {
 	return func() {
 		runtime.KeepAlive(ballast)
 		debug.SetGCPercent(before)
+	}
+}
+
+// shrinkAfterBursts gives a burst's garbage back to the system at the first lull. Go would keep that memory for good.
+func shrinkAfterBursts(ctx context.Context) {
+	const lull, burst = 2 * units.MiB, 256 * units.MiB // allocated in one second, and since the last shrinking
+	allocations := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	var atLastTick, atLastShrink units.Bytes
+	for ticks := time.Tick(time.Second); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		metrics.Read(allocations)
+		total := units.Bytes(allocations[0].Value.Uint64())
+		if total-atLastTick < lull && total-atLastShrink > burst {
+			debug.FreeOSMemory()
+			atLastShrink = total
+		}
+		atLastTick = total
 	}
 }

@@ -16,7 +16,7 @@ import (
 // would take too much time, so they wait for snapshotRest times as long as the last one took, or until the entries weigh
 // as much as it did. Each entry weighs entryOverhead more than its data.
 const (
-	minSnapshotPeriod = 8 << 20
+	minSnapshotPeriod = 4 << 20
 	snapshotRest      = 10
 	entryOverhead     = 1 << 10
 )
