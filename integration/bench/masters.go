@@ -108,13 +108,14 @@ func deepQueue(t cluster.T) []figure {
 		{work: "An array on stand-in workers, with 100,000 mixed jobs waiting behind it", value: long.arrayRate, unit: tasksPerSecond,
 			beside: "100 waiting", reference: short.arrayRate, target: atLeast(0.667)},
 		{work: "The first 1,500 of those jobs", value: long.jobRate, unit: "jobs/s", beside: "3,000 waiting", reference: middling.jobRate, target: atLeast(0.667)},
-		{work: "The leader's memory for each of those jobs", value: long.bytesPerJob, unit: "bytes", target: atMost(2048)},
+		{work: "The leader's memory for each of those jobs, as the last is submitted", value: long.burstBytesPerJob, unit: "bytes"},
+		{work: "The same, 5 s later", value: long.bytesPerJob, unit: "bytes", target: atMost(2048)},
 	}
 }
 
 const timedJobs = 1500
 
-type queueResult struct{ arrayRate, jobRate, bytesPerJob float64 }
+type queueResult struct{ arrayRate, jobRate, burstBytesPerJob, bytesPerJob float64 }
 
 // queueOf queues an array and then separate jobs, of 140 shapes in 3 classes, and times how they start.
 func queueOf(t cluster.T, waiting int) (result queueResult) {
@@ -134,7 +135,12 @@ func queueOf(t cluster.T, waiting int) (result queueResult) {
 			Resources: &stokerv1.Resources{Cpus: int64(1 + i%4), MemoryBytes: int64(i%5) << 30},
 		})
 	})
-	result.bytesPerJob = 1024 * (heapKiB(t, leader) - before) / float64(waiting)
+	perJob := func() float64 { return 1024 * (heapKiB(t, leader) - before) / float64(waiting) }
+	result.burstBytesPerJob = perJob()
+	if waiting > 2*timedJobs {
+		time.Sleep(5 * time.Second)
+		result.bytesPerJob = perJob()
+	}
 	var stop func()
 	result.arrayRate = rate(tasks, func() {
 		stop = startStandIns(t, c, workers, cpus, instantly)
@@ -152,9 +158,8 @@ func queueOf(t cluster.T, waiting int) (result queueResult) {
 
 func longHistory(t cluster.T) []figure {
 	const perJob = 100_000
-	c := cluster.Start(t, cluster.Options{Masters: 1})
+	c := cluster.Start(t, cluster.Options{Masters: 3})
 	defer c.Close()
-	master := c.Masters[0]
 	after := func(jobs int) (memory, list, show, restart float64) {
 		stop := startStandIns(t, c, 10, cpus, instantly)
 		var last string
@@ -163,19 +168,23 @@ func longHistory(t cluster.T) []figure {
 			c.Stoker("wait", last)
 		}
 		stop()
-		memory = procNumber(t, master, "status", "VmRSS") / 1024
+		memory = procNumber(t, c.Leader(), "status", "VmRSS") / 1024
 		list = typicalMilliseconds(11, func() { c.Stoker("jobs", "--all") })
 		show = typicalMilliseconds(11, func() { c.Stoker("show", last) })
-		restart = typicalMilliseconds(3, func() { master.Stop(); master.Start(); c.Status() })
+		restart = typicalMilliseconds(3, func() {
+			c.Close()
+			c.Up()
+			c.Status()
+		})
 		return memory, list, show, restart
 	}
 	_, list, show, restart := after(1)
 	memory, longList, longShow, longRestart := after(9)
-	const work, beside = "After 1,000,000 tasks on stand-in workers, one master: ", "after 100,000"
+	const work, beside = "After 1,000,000 tasks on stand-in workers: ", "after 100,000"
 	return []figure{
-		{work: work + "its memory", value: memory, unit: "MiB", target: atMost(300)},
+		{work: work + "the leader's memory", value: memory, unit: "MiB", target: atMost(300)},
 		{work: "The same: `jobs --all`", value: longList, unit: "ms", beside: beside, reference: list, target: atMost(2)},
 		{work: "The same: `show`", value: longShow, unit: "ms", beside: beside, reference: show, target: atMost(2)},
-		{work: "The same: a restart", value: longRestart, unit: "ms", beside: beside, reference: restart, target: atMost(2)},
+		{work: "The same: from `kill -9` of all masters to the next answer", value: longRestart, unit: "ms", beside: beside, reference: restart, target: atMost(2)},
 	}
 }

@@ -115,7 +115,7 @@ func footprint(t cluster.T) []figure {
 	cpuAfter, writtenAfter := totals()
 
 	c.Submit("--array", fmt.Sprint("1-", running), "--", "sleep", "600")
-	c.Await("all the tasks' processes", func() bool { return len(c.Processes()) > running+len(c.Members()) })
+	c.Await("all the tasks' processes", func() bool { return len(c.Processes()) >= running+len(c.Members()) })
 	return []figure{
 		{work: "Three masters and a worker, idle: CPU in all", value: 100 * (cpuAfter - cpuBefore).Seconds() / window.Seconds(), unit: "% of a core"},
 		{work: "The same: written in 5 s", value: writtenAfter - writtenBefore, unit: "bytes", target: atMost(0)},
