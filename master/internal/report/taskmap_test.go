@@ -1,13 +1,18 @@
 package report_test
 
 import (
+	"fmt"
 	"math"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"pgregory.net/rapid"
 
+	"github.com/stoker/stoker/config"
 	"github.com/stoker/stoker/master/jobtracker"
+	"github.com/stoker/stoker/master/state"
 	"github.com/stoker/stoker/rpc/stokerv1"
 )
 
@@ -50,4 +55,54 @@ func TestTheMapAgreesWithTasks(t *testing.T) {
 			}
 		}
 	})
+}
+
+// ranAMillion has job 1, an array of a million tasks of which all but the last thousand have ended.
+func ranAMillion(b *testing.B, failEvery uint32) *cluster {
+	const tasks, cpus = 1_000_000, 1000
+	c := &cluster{settings: config.Default(), state: state.New(), now: jobtracker.Now{Wall: time.Unix(1_800_000_000, 0)}}
+	c.settings.Preschedule.Share = 0
+	c.tracker = jobtracker.New(&c.settings, 1, "test", c.now)
+	do(c, admin, (*jobtracker.Turn).Submit, &stokerv1.SubmitRequest{Spec: &stokerv1.JobSpec{Command: []string{"true"}, Array: []*stokerv1.IndexSpan{{First: 1, Last: tasks}}}})
+	beat := &stokerv1.Heartbeat{Profile: &stokerv1.NodeProfile{Name: "n", Capacity: &stokerv1.Resources{Cpus: cpus}}, Instance: "n", Boot: 1}
+	for c.state.Job(1).Records < tasks-cpus {
+		c.now.Wall, c.now.Mono = c.now.Wall.Add(time.Second), c.now.Mono+time.Second
+		beat.Sequence, beat.Results = beat.GetSequence()+1, nil
+		for p := range c.state.RunningOf(1, 0) {
+			outcome := &stokerv1.Outcome{Cause: stokerv1.Cause_CAUSE_EXITED}
+			if uint32(p.Task.Index)%failEvery == 0 {
+				outcome.ExitCode = 1
+			}
+			beat.Results = append(beat.Results, &stokerv1.Result{Ticket: uint64(p.Ticket), Ran: durationpb.New(time.Second), Outcome: outcome})
+		}
+		c.turn(func(turn *jobtracker.Turn) {
+			if err := turn.Heartbeat(beat); err != nil {
+				b.Fatal(err)
+			}
+		})
+	}
+	return c
+}
+
+// BenchmarkJobPage times each call that the dashboard repeats while it shows a job.
+func BenchmarkJobPage(b *testing.B) {
+	for _, failEvery := range []uint32{100, 2} {
+		v := ranAMillion(b, failEvery).view(admin)
+		running := &stokerv1.ListTasksRequest{Selection: &stokerv1.Selection{Job: 1}, States: []stokerv1.State{stokerv1.State_STATE_RUNNING}, PageSize: 1}
+		one := &stokerv1.ListTasksRequest{Selection: &stokerv1.Selection{Job: 1, Indexes: []*stokerv1.IndexSpan{{First: 500_000, Last: 500_000}}}}
+		for name, call := range map[string]func(){
+			"map":      func() { must(v.GetTaskMap(&stokerv1.GetTaskMapRequest{Job: 1})) },
+			"timeline": func() { must(v.GetTimeline(&stokerv1.GetTimelineRequest{Job: 1})) },
+			"job":      func() { must(v.ListJobs(&stokerv1.ListJobsRequest{Ids: []uint64{1}})) },
+			"why":      func() { must(v.Explain(&stokerv1.ExplainRequest{Job: 1})) },
+			"running":  func() { must(v.ListTasks(running)) },
+			"task":     func() { must(v.ListTasks(one)) },
+		} {
+			b.Run(fmt.Sprintf("one in %d failed/%s", failEvery, name), func(b *testing.B) {
+				for b.Loop() {
+					call()
+				}
+			})
+		}
+	}
 }

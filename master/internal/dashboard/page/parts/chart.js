@@ -25,7 +25,9 @@ function options({ series, stacked, scale, tick }, element, onCursor) {
   const axis = { stroke: resolveColour("var(--muted)"), font: `11px ${getComputedStyle(element).fontFamily}`, ticks: { show: false } };
   const line = ({ colour }) => ({
     points: { show: false },
-    ...(stacked ? { width: 0, fill: resolveColour(colour) } : { width: 2, stroke: resolveColour(colour) }),
+    width: 1.5,
+    stroke: resolveColour(colour),
+    fill: stacked ? resolveColour(`color-mix(in srgb, ${colour} 76%, var(--surface))`) : undefined,
   });
   return {
     width: element.clientWidth,
@@ -38,8 +40,8 @@ function options({ series, stacked, scale, tick }, element, onCursor) {
       y: { range: (_plot, _min, max) => [0, Math.max(max * (stacked ? 1 : 1.1), 1)], ...scale.scale },
     },
     axes: [
-      { ...axis, size: 26, space: 100, grid: { show: false }, values: (_plot, times, _axis, _space, step) => times.map((t) => clock(t * 1000, { exact: step < 60 })) },
-      { ...axis, size: 52, grid: { stroke: resolveColour("var(--line)"), width: 1 }, values: (_plot, values) => values.map(tick), ...scale.axis },
+      { ...axis, size: 26, space: 72, grid: { show: false }, values: (_plot, times, _axis, _space, step) => times.map((t) => clock(t * 1000, { exact: step < 60 })) },
+      { ...axis, size: 44, space: 26, grid: { stroke: resolveColour("var(--line)"), width: 1 }, values: (_plot, values) => values.map(tick), ...scale.axis },
     ],
     series: [{}, ...series.toReversed().map(line)],
     hooks: { setCursor: [(plot) => onCursor(plot.cursor.idx)] },

@@ -36,7 +36,13 @@ export function JobActions({ job }) {
 function why({ reason, failures, array, state }) {
   if (reason) return capital(reason);
   if (!failures || state === "STATE_CANCELLED") return "";
-  return outcome(failures[0].outcome) + (array ? ` in ${plural(failures[0].count, "task")}` : "");
+  const [commonest, ...others] = failures;
+  if (!array) return outcome(commonest.outcome);
+  return `${outcome(commonest.outcome)} in ${plural(commonest.count, "task")}${others.length > 0 ? `, and ${plural(others.length, "other cause")}` : ""}`;
+}
+
+export function Owner({ job }) {
+  return html`<${ClassName} name=${job.class} /> <span class="muted">${job.user && `· ${job.user}`}</span>`;
 }
 
 function Progress({ tasks }) {
@@ -49,10 +55,9 @@ const columns = [
   { title: "State", cell: (job) => html`<${Badge} state=${job.state} />` },
   { title: "Tasks ended", kind: "optional", cell: (job) => html`<${Progress} tasks=${job.tasks} />` },
   { title: "Why", kind: "optional muted prose", cell: why },
-  { title: "User", kind: "optional", cell: (job) => job.user },
-  { title: "Class", kind: "optional", cell: (job) => html`<${ClassName} name=${job.class} />` },
-  { title: "Submitted", kind: "optional number", cell: (job) => clock(job.submittedAt) },
-  { title: "Ran for", kind: "optional number", cell: (job) => job.startedAt && elapsed(job.startedAt, job.endedAt) },
+  { title: "Owner", kind: "optional", cell: (job) => html`<${Owner} job=${job} />` },
+  { title: "Submitted", kind: "spare number", cell: (job) => clock(job.submittedAt) },
+  { title: "Ran for", kind: "spare number", cell: (job) => job.startedAt && elapsed(job.startedAt, job.endedAt) },
   { title: "Actions", kind: "actions", cell: (job) => html`<${JobActions} job=${job} />` },
 ];
 

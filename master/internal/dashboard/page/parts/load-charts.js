@@ -51,5 +51,5 @@ export function QueueChart({ history }) {
 
 export function WaitChart({ history }) {
   const { times, byClass } = useSeries(history.data);
-  return html`<${ChartCard} title="Waits" detail="age of the oldest job in the queue" history=${history} times=${times} series=${byClass((c) => seconds(c.longestWait))} scale=${scales.seconds} tick=${span} format=${span} />`;
+  return html`<${ChartCard} title="Waits" detail="age of the oldest job that waits for capacity" history=${history} times=${times} series=${byClass((c) => seconds(c.longestWait))} scale=${scales.seconds} tick=${span} format=${span} />`;
 }

@@ -8,8 +8,8 @@ import { Card, Empty, Loading, Swatch } from "./widgets.js";
 
 /** In a lane, from the top: the marks of failures, and then the running tasks. */
 const height = 100;
-const failureHeight = 14;
-const runningHeight = 78;
+const failureHeight = 22;
+const runningHeight = 74;
 
 function Lane({ running, failures, peak, colour }) {
   const outline = running.map((tasks) => `V${height - (runningHeight * tasks) / peak}h1`).join("");
@@ -18,7 +18,7 @@ function Lane({ running, failures, peak, colour }) {
   return html`
     <svg viewBox="0 0 ${running.length} ${height}" preserveAspectRatio="none" role="img">
       <title>${label}</title>
-      <path d="M0,${height}${outline}V${height}z" style=${{ fill: colour }} />
+      <path d="M0,${height}${outline}V${height}z" class="load" style=${{ fill: colour }} />
       <path d=${marks} class="failures" />
     </svg>
   `;

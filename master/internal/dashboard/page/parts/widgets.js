@@ -90,7 +90,7 @@ export function Choice({ label, options, value, onChange }) {
   `;
 }
 
-/** Each column has a `title`, a `cell(row)` and perhaps a `kind`: "number", "optional" in a narrow window, or "actions". */
+/** Each column has a `title`, a `cell(row)` and perhaps a `kind`: "number", "actions", "optional" on a phone, or "spare" on a tablet. */
 export function Table({ columns, rows, rowKey }) {
   return html`
     <div class="table">

@@ -1,10 +1,10 @@
 import { html } from "../lib/ui.js";
 import { call } from "../lib/api.js";
-import { useClassColour } from "../lib/cluster.js";
-import { count, decimal, seconds, span, sum } from "../lib/format.js";
+import { useClassColour, useCluster } from "../lib/cluster.js";
+import { count, decimal, percent, seconds, span, sum } from "../lib/format.js";
 import { useLive } from "../lib/live.js";
 import { href } from "../lib/route.js";
-import { Card, ClassName, Empty, Gauge, Heading, Loading, Table } from "../parts/widgets.js";
+import { Card, ClassName, Empty, Gauge, Heading, Loading, Meter, Swatch, Table } from "../parts/widgets.js";
 
 const usageDays = 30;
 
@@ -26,11 +26,28 @@ async function load(signal) {
   };
 }
 
+/** CPUs with no cap are drawn against the whole cluster. */
 function Capped({ account, field }) {
-  const colour = useClassColour()(account.class);
+  const colourOf = useClassColour();
+  const colour = field === "reservedCpus" ? "var(--reserved)" : colourOf(account.class);
+  const { capacity } = useCluster();
   const [now, cap] = [account.load?.[field], account.caps?.[field]];
-  if (cap === undefined) return html`<${Gauge} figure=${count(now)} />`;
-  return html`<${Gauge} figure=${count(now)} of="of ${count(cap)}" parts=${[[now, colour]]} total=${cap} />`;
+  const total = cap ?? (field.endsWith("Cpus") ? capacity?.cpus : undefined);
+  return html`<${Gauge} figure=${count(now)} of=${total !== undefined && `of ${count(total)}${cap === undefined ? "" : " (cap)"}`} parts=${total !== undefined && [[now, colour]]} total=${total} />`;
+}
+
+const cpuSeconds = (accounts) => sum(accounts.flatMap(({ usage }) => usage), (row) => row.cpuSeconds);
+
+function Shares({ grids, users }) {
+  const colourOf = useClassColour();
+  const shares = [["local", cpuSeconds(users)], ...grids.map((grid) => [grid.name, cpuSeconds([grid])])];
+  const total = sum(shares, ([, part]) => part);
+  return html`
+    <${Card} title="Shares" detail="of ${decimal(total / 3600)} CPU-hours">
+      <div class="thick"><${Meter} parts=${shares.map(([name, part]) => [part, colourOf(name)])} total=${total} /></div>
+      <div class="legend">${shares.map(([name, part]) => html`<span><${Swatch} colour=${colourOf(name)} />${name} <b>${percent(part, total)}</b></span>`)}</div>
+    <//>
+  `;
 }
 
 const capped = (title, field, kind) => ({ title, kind, cell: (account) => html`<${Capped} account=${account} field=${field} />` });
@@ -40,9 +57,9 @@ function meanWait({ usage }) {
   return started ? span(sum(usage, (row) => row.waitSeconds) / started) : "";
 }
 
-const loadColumns = [capped("CPUs now", "runningCpus"), capped("Waiting tasks", "waitingTasks")];
+const loadColumns = [capped("CPUs now", "runningCpus"), capped("Waiting tasks", "waitingTasks", "optional")];
 const usageColumns = [
-  { title: "CPU-hours", kind: "number", cell: ({ usage }) => decimal(sum(usage, (row) => row.cpuSeconds) / 3600) },
+  { title: "CPU-hours", kind: "number", cell: (account) => decimal(cpuSeconds([account]) / 3600) },
   { title: "Mean wait", kind: "optional number", cell: meanWait },
   { title: "Failed tasks", kind: "optional number", cell: ({ usage }) => count(sum(usage, (row) => row.failed)) },
 ];
@@ -66,9 +83,10 @@ export function Grids() {
   const { data, error } = useLive(load, [], 4000);
   const table = (columns, rows) => rows.length > 0 && html`<${Table} columns=${columns} rows=${rows} rowKey=${(row) => row.name} />`;
   return html`
-    <${Heading} title="Grids" detail="Who uses the cluster. Bars show use against a cap, and totals cover ${usageDays} days." />
+    <${Heading} title="Grids" detail="Who uses the cluster. Totals cover ${usageDays} days." />
     ${data
       ? html`
+          <${Shares} ...${data} />
           <${Card} title="Grids" detail="behind all local work, in rank order">
             ${table(gridColumns, data.grids) ||
             html`<${Empty} title="No grids yet" command="stoker grid add NAME --rank 1">To lend idle capacity to one, an administrator types:<//>`}

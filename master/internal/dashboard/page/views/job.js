@@ -3,11 +3,11 @@ import { call } from "../lib/api.js";
 import { bytes, clock, commandLine, count, elapsed, outcome, percent, resources, seconds, span } from "../lib/format.js";
 import { useLive } from "../lib/live.js";
 import { amendQuery, href } from "../lib/route.js";
-import { everyJobState, JobActions } from "../parts/job-table.js";
+import { everyJobState, JobActions, Owner } from "../parts/job-table.js";
 import { NodeTimeline } from "../parts/node-timeline.js";
 import { Task } from "../parts/task.js";
 import { TaskMap } from "../parts/task-map.js";
-import { Badge, Card, ClassName, Empty, Facts, Heading, Loading, Meter } from "../parts/widgets.js";
+import { Badge, Card, Empty, Facts, Heading, Loading, Meter } from "../parts/widgets.js";
 
 const paceWhileOpen = 2000;
 const paceOnceEnded = 60_000;
@@ -45,7 +45,6 @@ function Details({ job }) {
   const { spec, tasks } = job;
   const exact = (time) => time && clock(time, { exact: true });
   const facts = [
-    ["Command", spec.command && html`<code>${commandLine(spec.command)}</code>`],
     ["Folder", spec.dir && html`<code>${spec.dir}</code>`],
     ["Each task", resources(spec.resources)],
     ["Time limit", spec.timeLimit && span(seconds(spec.timeLimit))],
@@ -61,7 +60,12 @@ function Details({ job }) {
     ["From leases", tasks.prescheduled && `${count(tasks.prescheduled)} (${percent(tasks.prescheduled, tasks.total - (tasks.waiting ?? 0))})`],
     ["Warnings", spec.warnings?.join("; ")],
   ];
-  return html`<${Card} title="Details"><${Facts} facts=${facts} /><//>`;
+  return html`
+    <${Card} title="Details">
+      ${spec.command && html`<pre class="output brief" tabindex="0" aria-label="Command">${commandLine(spec.command)}</pre>`}
+      <${Facts} facts=${facts} />
+    <//>
+  `;
 }
 
 function Page({ job, running, query }) {
@@ -73,7 +77,7 @@ function Page({ job, running, query }) {
     document.querySelector("[aria-label=Output]").scrollIntoView({ block: "nearest", behavior: "smooth" });
   };
   const pace = job.endedAt ? paceOnceEnded : paceWhileOpen;
-  const detail = html`<a href=${href("jobs")}>Jobs</a> / ${job.id} · ${job.user} · <${ClassName} name=${job.class} />`;
+  const detail = html`<a href=${href("jobs")}>Jobs</a> / ${job.id} · <${Owner} job=${job} />`;
   return html`
     <${Heading} title=${job.name} badge=${html`<${Badge} state=${job.state} />`} detail=${detail}><${JobActions} job=${job} /><//>
     <${Why} job=${job} pace=${pace} />

@@ -8,10 +8,15 @@ import { everyJobState, JobTable, NoJobs } from "../parts/job-table.js";
 import { Card, Choice, Empty, Heading, Loading, Pager } from "../parts/widgets.js";
 
 const pageSize = 50;
-const stateOptions = [["", "All"], ...["running", "waiting", "succeeded", "failed", "cancelled"].map((state) => [state, capital(state)])];
+const statesOf = new Map([
+  ["", everyJobState],
+  ["unfinished", ["STATE_WAITING", "STATE_RUNNING"]],
+  ...["running", "waiting", "succeeded", "failed", "cancelled"].map((state) => [state, [`STATE_${state.toUpperCase()}`]]),
+]);
+const stateOptions = [...statesOf.keys()].map((state) => [state, capital(state || "all")]);
 
 async function find({ search = "", state, user, class: name, page }, signal) {
-  const filter = { states: state ? [`STATE_${state.toUpperCase()}`] : everyJobState, user, class: name, newestFirst: true, pageSize };
+  const filter = { states: statesOf.get(state) ?? everyJobState, user, class: name, newestFirst: true, pageSize };
   const [named, numbered] = await Promise.all([
     call("JobService/ListJobs", { ...filter, nameContains: search, page }, signal),
     /^\d{1,18}$/.test(search) && !page ? call("JobService/ListJobs", { ...filter, ids: [search] }, signal) : {},

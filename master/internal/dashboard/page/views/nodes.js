@@ -33,7 +33,7 @@ const columns = [
   { title: "Memory", kind: "optional", cell: load("memoryBytes", bytes) },
   { title: "Tasks", kind: "number", cell: (node) => count(node.running) },
   { title: "Leases", kind: "number", cell: (node) => count(node.leases) },
-  { title: "Datasets", cell: ({ profile }) => tags(profile.datasets ?? []) },
+  { title: "Datasets", kind: "optional", cell: ({ profile }) => tags(profile.datasets ?? []) },
   { title: "Labels and resources", kind: "optional", cell: (node) => tags(traits(node)) },
 ];
 

@@ -40,7 +40,7 @@ function Figures() {
         note="${percent(used.cpus, capacity.cpus)} busy, ${count(reserved.cpus)} reserved" />
       <${Figure} label="Running tasks" value=${count(running.total)} ...${running} to=${href("jobs", { state: "running" })}
         note=${plural(sum(classes, (c) => c.unfinishedJobs), "unfinished job")} />
-      <${Figure} label="Waiting tasks" value=${count(waiting.total)} ...${waiting} to=${href("jobs", { state: "waiting" })}
+      <${Figure} label="Waiting tasks" value=${count(waiting.total)} ...${waiting} to=${href("jobs", { state: "unfinished" })}
         note=${oldest ? `The oldest for ${elapsed(oldest)}` : "None waits for capacity"} />
       <${Figure} label="Nodes ready" value=${count(readyNodes)} of="of ${count(nodes)}" parts=${[[readyNodes, "var(--succeeded)"]]} total=${nodes} to=${href("nodes")}
         note="${bytes(capacity.memoryBytes)} of memory" />
@@ -52,7 +52,7 @@ function verdict(masters) {
   const voters = masters.filter((master) => master.voter);
   const reachable = voters.filter((master) => master.role !== "MASTER_ROLE_UNREACHABLE").length;
   const spare = reachable - Math.floor(voters.length / 2) - 1;
-  const outlook = spare > 0 ? `The cluster bears the loss of ${spare}.` : "Losing one would stop scheduling.";
+  const outlook = spare > 0 ? `${spare} can fail.` : "None can fail without stopping the scheduler.";
   return `${reachable} of ${plural(voters.length, "voter")} reachable. ${outlook}`;
 }
 

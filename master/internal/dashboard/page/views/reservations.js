@@ -95,9 +95,9 @@ function nodes({ shares = {} }) {
 const columns = [
   { title: "Reservation", cell: (r) => html`<span class="name"><span class="muted">${r.id}</span>${r.user}</span>` },
   { title: "State", cell: (r) => html`<${Badge} state=${r.state} />` },
-  { title: "Size", kind: "optional", cell: size },
+  { title: "Size", kind: "prose", cell: size },
   { title: "On", kind: "optional muted", cell: nodes },
-  { title: "Asked at", kind: "optional number", cell: (r) => clock(r.requestedAt) },
+  { title: "Asked at", kind: "spare number", cell: (r) => clock(r.requestedAt) },
   { title: "Until", kind: "optional number", cell: (r) => clock(r.endedAt ?? r.expiresAt) },
   { title: "Left", kind: "optional number", cell: (r) => !r.endedAt && elapsed(new Date().toISOString(), r.expiresAt) },
   { title: "Actions", kind: "actions", cell: (r) => html`<${Release} reservation=${r} />` },
@@ -109,11 +109,13 @@ export function Reservations() {
   return html`
     <${Heading} title="Reservations" detail="Capacity that is kept from grids, for local work" />
     <div class="columns">
-      <${Card} title="Timeline" detail=${data?.length > mostLanes && `the first ${mostLanes}`}>
-        ${!data ? html`<${Loading} error=${error} />` : data.length > 0 ? html`<${Timeline} reservations=${data.slice(0, mostLanes)} />` : none}
-      <//>
-      <${Card} title="New reservation"><${Form} /><//>
+      <div class="stack">
+        <${Card} title="Timeline" detail=${data?.length > mostLanes && `the first ${mostLanes}`}>
+          ${!data ? html`<${Loading} error=${error} />` : data.length > 0 ? html`<${Timeline} reservations=${data.slice(0, mostLanes)} />` : none}
+        <//>
+        ${data?.length > 0 && html`<${Card}><${Table} columns=${columns} rows=${data} rowKey=${(r) => r.id} /><//>`}
+      </div>
+      <div class="stack"><${Card} title="New reservation"><${Form} /><//></div>
     </div>
-    ${data?.length > 0 && html`<${Card}><${Table} columns=${columns} rows=${data} rowKey=${(r) => r.id} /><//>`}
   `;
 }
