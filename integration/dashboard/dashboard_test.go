@@ -50,7 +50,7 @@ func TestAUsersVisit(t *testing.T) {
 }
 
 func showsTextAsText(c *cluster.Cluster, ann *cluster.Sandbox, b *browser) {
-	job := ann.Stoker("submit", "--name", hostile, "--", "sh", "-c", `echo "$0"; until [ -e more ]; do sleep 0.1; done; echo later; exec sleep 600`, hostile)
+	job := ann.Stoker("submit", "--name", hostile, "--", "sh", "-c", `echo "$0"; until [ -e more ]; do sleep 0.1; done; seq 200000; echo later; exec sleep 600`, hostile)
 	planted := func() {
 		if b.eval(`document.querySelector("#planted, main img")`) != "null" {
 			b.t.Error("a job's text became part of the page")
@@ -60,10 +60,11 @@ func showsTextAsText(c *cluster.Cluster, ann *cluster.Sandbox, b *browser) {
 	planted()
 	b.click(`a[href="#/jobs/` + job + `"]`)
 	b.see("h1", hostile)
-	b.see("pre", hostile)
+	b.see("[role=log]", hostile)
 	planted()
 	c.Write("more", "")
-	b.see("pre", "later")
+	b.see("[role=log]", "200000\nlater")
+	b.see(labelled("Output"), "This is only the end")
 	policy := b.eval(`fetch("").then((page) => page.headers.get("Content-Security-Policy"))`)
 	if !strings.HasPrefix(policy, "default-src 'none'") || !strings.Contains(policy, "trusted-types 'none'") || strings.Contains(policy, "unsafe") {
 		b.t.Errorf("the policy is %s", policy)

@@ -1068,7 +1068,9 @@ type OutputRef struct {
 	Attempt uint32                 `protobuf:"varint,2,opt,name=attempt" json:"attempt,omitempty"`
 	Node    string                 `protobuf:"bytes,3,opt,name=node" json:"node,omitempty"`
 	// 0, or the next_offset of an earlier piece.
-	Offset        uint64 `protobuf:"varint,4,opt,name=offset" json:"offset,omitempty"`
+	Offset uint64 `protobuf:"varint,4,opt,name=offset" json:"offset,omitempty"`
+	// If set, and more bytes than this follow the offset, all but the last of them are skipped.
+	TailBytes     uint64 `protobuf:"varint,5,opt,name=tail_bytes,json=tailBytes" json:"tail_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1131,6 +1133,13 @@ func (x *OutputRef) GetOffset() uint64 {
 	return 0
 }
 
+func (x *OutputRef) GetTailBytes() uint64 {
+	if x != nil {
+		return x.TailBytes
+	}
+	return 0
+}
+
 type OutputPiece struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Chunks     []*OutputChunk         `protobuf:"bytes,1,rep,name=chunks" json:"chunks,omitempty"`
@@ -1140,7 +1149,9 @@ type OutputPiece struct {
 	// Why the output cannot be read, such as its retention having passed.
 	Problem string `protobuf:"bytes,4,opt,name=problem" json:"problem,omitempty"`
 	// The problem may pass: the node is not connected now.
-	Retryable     bool `protobuf:"varint,5,opt,name=retryable" json:"retryable,omitempty"`
+	Retryable bool `protobuf:"varint,5,opt,name=retryable" json:"retryable,omitempty"`
+	// What tail_bytes left out before the chunks.
+	SkippedBytes  uint64 `protobuf:"varint,6,opt,name=skipped_bytes,json=skippedBytes" json:"skipped_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1208,6 +1219,13 @@ func (x *OutputPiece) GetRetryable() bool {
 		return x.Retryable
 	}
 	return false
+}
+
+func (x *OutputPiece) GetSkippedBytes() uint64 {
+	if x != nil {
+		return x.SkippedBytes
+	}
+	return 0
 }
 
 type OutputChunk struct {
@@ -1487,19 +1505,22 @@ const file_stoker_v1_types_proto_rawDesc = "" +
 	"\foutput_bytes\x18\t \x01(\x04R\voutputBytes\x124\n" +
 	"\bcpu_time\x18\n" +
 	" \x01(\v2\x19.google.protobuf.DurationR\acpuTime\x12*\n" +
-	"\x11peak_memory_bytes\x18\v \x01(\x03R\x0fpeakMemoryBytes\"g\n" +
+	"\x11peak_memory_bytes\x18\v \x01(\x03R\x0fpeakMemoryBytes\"\x86\x01\n" +
 	"\tOutputRef\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12\x12\n" +
 	"\x04node\x18\x03 \x01(\tR\x04node\x12\x16\n" +
-	"\x06offset\x18\x04 \x01(\x04R\x06offset\"\xb2\x01\n" +
+	"\x06offset\x18\x04 \x01(\x04R\x06offset\x12\x1d\n" +
+	"\n" +
+	"tail_bytes\x18\x05 \x01(\x04R\ttailBytes\"\xd7\x01\n" +
 	"\vOutputPiece\x12.\n" +
 	"\x06chunks\x18\x01 \x03(\v2\x16.stoker.v1.OutputChunkR\x06chunks\x12\x1f\n" +
 	"\vnext_offset\x18\x02 \x01(\x04R\n" +
 	"nextOffset\x12\x1a\n" +
 	"\bcomplete\x18\x03 \x01(\bR\bcomplete\x12\x18\n" +
 	"\aproblem\x18\x04 \x01(\tR\aproblem\x12\x1c\n" +
-	"\tretryable\x18\x05 \x01(\bR\tretryable\"9\n" +
+	"\tretryable\x18\x05 \x01(\bR\tretryable\x12#\n" +
+	"\rskipped_bytes\x18\x06 \x01(\x04R\fskippedBytes\"9\n" +
 	"\vOutputChunk\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x16\n" +
 	"\x06stderr\x18\x02 \x01(\bR\x06stderr\"\xa5\x01\n" +

@@ -44,9 +44,9 @@ func (s *Store) Answer(ctx context.Context, request *stokerv1.OutputRequest, exp
 	for i, ref := range request.Refs {
 		attempt := key{ids.Task{Job: ids.Job(request.Job), Index: ids.Index(ref.Index)}, ref.Attempt}
 		if len(request.Refs) == 1 {
-			pieces[i] = r.await(ctx, attempt, ref.Offset)
+			pieces[i] = r.await(ctx, attempt, ref)
 		} else {
-			pieces[i] = r.piece(attempt, ref.Offset)
+			pieces[i] = r.piece(attempt, ref)
 		}
 	}
 	return pieces
@@ -78,7 +78,7 @@ type reader struct {
 }
 
 // await waits for something to say. That includes an unknown attempt, whose orders may still be on their way.
-func (r *reader) await(ctx context.Context, attempt key, offset uint64) *stokerv1.OutputPiece {
+func (r *reader) await(ctx context.Context, attempt key, ref *stokerv1.OutputRef) *stokerv1.OutputPiece {
 	defer func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -86,7 +86,7 @@ func (r *reader) await(ctx context.Context, attempt key, offset uint64) *stokerv
 	}()
 	for {
 		changed := r.watch(attempt)
-		piece := r.piece(attempt, offset)
+		piece := r.piece(attempt, ref)
 		if len(piece.Chunks) > 0 || piece.Complete || ctx.Err() != nil {
 			return piece
 		}
@@ -97,19 +97,20 @@ func (r *reader) await(ctx context.Context, attempt key, offset uint64) *stokerv
 	}
 }
 
-func (r *reader) piece(attempt key, offset uint64) *stokerv1.OutputPiece {
-	piece, known := r.read(attempt, offset)
+func (r *reader) piece(attempt key, ref *stokerv1.OutputRef) *stokerv1.OutputPiece {
+	piece, known := r.read(attempt, ref)
 	if known || r.expected(attempt.task, attempt.attempt) {
 		return piece
 	}
-	if piece, known = r.read(attempt, offset); !known { // it may have come and gone since the first look
+	if piece, known = r.read(attempt, ref); !known { // it may have come and gone since the first look
 		piece.Problem = unknownOutput
 	}
 	return piece
 }
 
 // read also reports whether the Store knows of the attempt.
-func (r *reader) read(attempt key, offset uint64) (piece *stokerv1.OutputPiece, known bool) {
+func (r *reader) read(attempt key, ref *stokerv1.OutputRef) (piece *stokerv1.OutputPiece, known bool) {
+	offset := ref.Offset
 	piece = &stokerv1.OutputPiece{NextOffset: offset}
 	r.mu.Lock()
 	_, live := r.live[attempt] // before the frames: if it has ended now, all of them are there
@@ -123,13 +124,18 @@ func (r *reader) read(attempt key, offset uint64) (piece *stokerv1.OutputPiece, 
 			piece.Chunks, gap = append(piece.Chunks, &stokerv1.OutputChunk{Data: []byte(removedNotice), Stderr: true}), false
 		}
 	}
-	for frame, err := range r.frames(segments, attempt, cursorAt(offset)) {
+	frames := r.frames(segments, attempt, cursorAt(offset))
+	unwanted := beforeTail(frames, ref.TailBytes)
+	for frame, err := range frames {
 		if err == nil {
 			if r.budget <= 0 && frame.length > 0 {
 				return piece, true
 			}
 			known, gap = true, gap || piece.NextOffset == 0 && !frame.first
 			noteGap()
+			skipped := uint32(min(unwanted-piece.SkippedBytes, uint64(frame.length)))
+			frame.position, frame.length = frame.position+skipped, frame.length-skipped
+			piece.SkippedBytes += uint64(skipped)
 			err = r.copy(piece, frame)
 		}
 		switch {
@@ -147,14 +153,26 @@ func (r *reader) read(attempt key, offset uint64) (piece *stokerv1.OutputPiece, 
 	return piece, known
 }
 
+// beforeTail counts the bytes that come before the last tail of them. A tail of 0 is everything.
+func beforeTail(frames iter.Seq2[frame, error], tail uint64) (total uint64) {
+	if tail == 0 {
+		return 0
+	}
+	for frame := range frames { // an error has no length, and the reading meets it again
+		total += uint64(frame.length)
+	}
+	return total - min(total, tail)
+}
+
 type frame struct {
 	entry
 	segment *segment
 }
 
 // frames yields an attempt's frames after a cursor, in order. One that the cursor is in is cut to start there.
-func (r *reader) frames(segments []*segment, attempt key, after cursor) iter.Seq2[frame, error] {
+func (r *reader) frames(segments []*segment, attempt key, from cursor) iter.Seq2[frame, error] {
 	return func(yield func(frame, error) bool) {
+		after := from
 		for _, segment := range segments {
 			if segment.number > after.segment {
 				after = cursor{segment.number, 0}

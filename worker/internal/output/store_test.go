@@ -120,6 +120,35 @@ func TestInterleavedAttemptsReadBackWhole(t *testing.T) {
 	}
 }
 
+func TestATailSkipsAllButTheEnd(t *testing.T) {
+	store, task := open(t, t.TempDir(), 8*units.MiB), ids.Task{Job: 1}
+	writer, text := store.Create(task, 1), ""
+	for i := range 300 { // over several segments
+		line := fmt.Sprintln(strings.Repeat("x", 2000), i)
+		writer.Write(output.Stream(i%2), []byte(line))
+		text += line
+	}
+	if _, err := writer.Close(); err != nil {
+		t.Fatal(err)
+	}
+	for _, offset := range []int{0, 7} {
+		for _, tail := range []int{1, 2005, 5000, len(text) - 7, len(text), len(text) + 1} {
+			ref := &stokerv1.OutputRef{Attempt: 1, TailBytes: uint64(tail)}
+			if offset > 0 {
+				ref.Offset = piece(t, store, task, 0, uint64(offset), 0).NextOffset
+			}
+			got := store.Answer(t.Context(), &stokerv1.OutputRequest{Job: 1, Refs: []*stokerv1.OutputRef{ref}}, nil)[0]
+			var data []byte
+			for _, chunk := range got.Chunks {
+				data = append(data, chunk.Data...)
+			}
+			if from := max(len(text)-tail, offset); string(data) != text[from:] || got.SkippedBytes != uint64(from-offset) || !got.Complete {
+				t.Errorf("the last %d bytes after %d: got %d, with %d skipped, and complete=%v", tail, offset, len(data), got.SkippedBytes, got.Complete)
+			}
+		}
+	}
+}
+
 func TestManyTasksMakeFewFiles(t *testing.T) {
 	dir := t.TempDir()
 	store := open(t, dir, units.GiB)

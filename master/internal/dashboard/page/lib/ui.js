@@ -4,4 +4,4 @@ import htm from "../third_party/htm/htm.js";
 
 export const html = htm.bind(h);
 export { createContext, render } from "../third_party/preact/preact.js";
-export { useContext, useEffect, useLayoutEffect, useRef, useState } from "../third_party/preact/hooks.js";
+export { useContext, useEffect, useLayoutEffect, useMemo, useRef, useState } from "../third_party/preact/hooks.js";

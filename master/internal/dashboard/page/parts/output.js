@@ -15,9 +15,10 @@ class Tail {
 
   async catchUp(job, { index, number, node }, signal) {
     if (this.complete) return;
-    const { pieces } = await call("JobService/ReadOutput", { job, refs: [{ index, attempt: number, node, offset: this.offset }] }, signal);
+    const { pieces } = await call("JobService/ReadOutput", { job, refs: [{ index, attempt: number, node, offset: this.offset, tailBytes: keptCharacters }] }, signal);
     signal.throwIfAborted(); // another read has begun at the same offset
-    const [{ chunks = [], nextOffset, complete, problem, retryable }] = pieces;
+    const [{ chunks = [], nextOffset, complete, problem, retryable, skippedBytes }] = pieces;
+    if (skippedBytes) Object.assign(this, { runs: [], trimmed: true });
     chunks.forEach((chunk) => this.append(chunk));
     this.trim();
     Object.assign(this, { offset: nextOffset ?? this.offset, problem, complete: complete || (problem && !retryable) });

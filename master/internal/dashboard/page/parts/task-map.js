@@ -1,4 +1,4 @@
-import { html, useRef, useState } from "../lib/ui.js";
+import { html, useMemo, useRef, useState } from "../lib/ui.js";
 import { call } from "../lib/api.js";
 import { count, number, plural, sum } from "../lib/format.js";
 import { useLive } from "../lib/live.js";
@@ -10,6 +10,7 @@ const leastShare = 0.15;
 
 function fill(tasks) {
   const shares = taskStates.filter((state) => tasks[state]).map((state) => [state, Math.max(tasks[state] / tasks.total, leastShare)]);
+  if (shares.length === 1) return `var(--${shares[0][0]})`; // far quicker to paint
   const whole = sum(shares, ([, share]) => share);
   let reached = 0;
   const stops = shares.map(([state, share]) => `var(--${state}) ${reached}% ${(reached += (100 * share) / whole)}%`);
@@ -34,15 +35,15 @@ function Cells({ cells, selected, onOpen }) {
     else return;
     event.preventDefault();
   };
+  const draw = (cell, i, mark) => html`<span id="cell-${i}" role="option" class=${mark} aria-label=${describe(cell)} style=${{ background: fill(cell.tasks) }}
+    aria-selected=${number(cell.first) <= selected && selected <= number(cell.last)} onPointerEnter=${() => setPointed(i)} onClick=${() => onOpen(cell)}></span>`;
+  // Preact skips what it has seen before, so a move of the pointer costs two cells.
+  const drawn = useMemo(() => cells.map((cell, i) => draw(cell, i, "")), [cells, selected]);
   const size = cells[0].tasks.total;
   return html`
     <div ref=${list} class="task-map ${cells.length > 200 ? "dense" : ""}" role="listbox" tabindex="0" aria-label="Tasks" aria-activedescendant="cell-${active}"
       onKeyDown=${steer} onFocus=${() => setPointed(active)} onBlur=${() => setPointed(null)} onPointerLeave=${() => setPointed(null)}>
-      ${cells.map(
-        (cell, i) => html`<span id="cell-${i}" role="option" class=${i === pointed ? "pointed" : ""} aria-label=${describe(cell)}
-          aria-selected=${number(cell.first) <= selected && selected <= number(cell.last)} style=${{ background: fill(cell.tasks) }}
-          onPointerEnter=${() => setPointed(i)} onClick=${() => onOpen(cell)}></span>`,
-      )}
+      ${pointed === null ? drawn : drawn.with(active, draw(cells[active], active, "pointed"))}
     </div>
     <p class="caption">
       ${pointed !== null ? describe(cells[active]) : `Each cell is ${plural(size, "task")}. Choose one to ${size > 1 ? "look closer" : "see its output"}.`}
@@ -55,7 +56,7 @@ export function TaskMap({ job, pace, selected, onSelect }) {
   const [zooms, setZooms] = useState([]);
   const zoom = zooms.at(-1);
   const map = useLive((signal) => call("JobService/GetTaskMap", { job: job.id, ...zoom }, signal), [zoom, job.endedAt], pace);
-  const open = ({ first = 0, last = 0 }) => (first === last ? onSelect(first) : setZooms([...zooms, { first, last }]));
+  const open = ({ first = 0, last = 0 }) => (first === last ? onSelect(first) : setZooms((outer) => [...outer, { first, last }]));
   const zoomOut = () => setZooms(zooms.slice(0, -1));
   return html`
     <${Card} title="Tasks" detail=${zoom ? `${zoom.first}–${zoom.last}` : count(job.tasks.total)} tools=${zoom && html`<button onClick=${zoomOut}>Zoom out</button>`}>

@@ -42,6 +42,7 @@ function Shares({ grids, users }) {
   const colourOf = useClassColour();
   const shares = [["local", cpuSeconds(users)], ...grids.map((grid) => [grid.name, cpuSeconds([grid])])];
   const total = sum(shares, ([, part]) => part);
+  if (total === 0) return null;
   return html`
     <${Card} title="Shares" detail="of ${decimal(total / 3600)} CPU-hours">
       <div class="thick"><${Meter} parts=${shares.map(([name, part]) => [part, colourOf(name)])} total=${total} /></div>
