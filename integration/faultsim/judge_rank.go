@@ -121,7 +121,9 @@ func (j *judge) outranks(a, b *state.Job) bool {
 		if j.overdue(a) || j.overdue(b) { // the guard may put either first
 			return false
 		}
-		length := func(job *state.Job) time.Duration { return cmp.Or(job.Estimate, job.TimeLimit(), tasktracker.Never) }
+		length := func(job *state.Job) time.Duration { // an update can cut the limit to below the estimate
+			return min(cmp.Or(job.Estimate, tasktracker.Never), cmp.Or(job.TimeLimit(), tasktracker.Never))
+		}
 		byLength = cmp.Compare(length(a), length(b))
 	}
 	return cmp.Or(cmp.Compare(a.Controls.GetNice(), b.Controls.GetNice()), byLength, cmp.Compare(a.ID, b.ID)) < 0
