@@ -115,12 +115,12 @@ func (d *Draft) Control(job ids.Job, controls *statepb.Controls) {
 
 // Drop ends the queued and gated tasks that lie within bounds, whatever its step.
 func (d *Draft) Drop(job ids.Job, bounds ranges.Span, outcome *stokerv1.Outcome) {
-	d.record(&statepb.Fact{Fact: &statepb.Fact_TasksDropped{TasksDropped: &statepb.TasksDropped{Job: uint64(job), Span: SpanMessage(bounds), Outcome: outcome}}})
+	d.record(&statepb.Fact{Fact: &statepb.Fact_TasksDropped{TasksDropped: &statepb.TasksDropped{Job: uint64(job), Span: spanMessage(bounds), Outcome: outcome}}})
 }
 
 // Release queues the gated tasks that lie within bounds, whatever its step.
 func (d *Draft) Release(job ids.Job, bounds ranges.Span) {
-	d.record(&statepb.Fact{Fact: &statepb.Fact_TasksReleased{TasksReleased: &statepb.TasksReleased{Job: uint64(job), Span: SpanMessage(bounds)}}})
+	d.record(&statepb.Fact{Fact: &statepb.Fact_TasksReleased{TasksReleased: &statepb.TasksReleased{Job: uint64(job), Span: spanMessage(bounds)}}})
 }
 
 // Settle records that a dependency is met, or never will be.

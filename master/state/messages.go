@@ -6,8 +6,8 @@ import (
 	"github.com/stoker/stoker/rpc/stokerv1"
 )
 
-// SpanMessage returns the API's form of a span.
-func SpanMessage(span ranges.Span) *stokerv1.IndexSpan {
+// spanMessage returns the API's form of a span.
+func spanMessage(span ranges.Span) *stokerv1.IndexSpan {
 	return &stokerv1.IndexSpan{First: uint32(span.First), Last: uint32(span.Last), Step: uint32(span.Step)}
 }
 
@@ -15,7 +15,7 @@ func SpanMessage(span ranges.Span) *stokerv1.IndexSpan {
 func SpanMessages(set ranges.Set) []*stokerv1.IndexSpan {
 	messages := make([]*stokerv1.IndexSpan, len(set))
 	for i, span := range set {
-		messages[i] = SpanMessage(span)
+		messages[i] = spanMessage(span)
 	}
 	return messages
 }

@@ -125,7 +125,7 @@ func (s *State) writeTasks(out *snapshotWriter) {
 	for _, spans := range []spanTable{s.queued, s.gated, s.unlucky} {
 		for key, span := range spans.all() {
 			out.put(&statepb.Item{Item: &statepb.Item_TaskSpan{TaskSpan: &statepb.TaskSpan{
-				Job: uint64(key.major), Span: SpanMessage(span.Span), Standing: span.Standing, Outcome: span.Outcome,
+				Job: uint64(key.major), Span: spanMessage(span.Span), Standing: span.Standing, Outcome: span.Outcome,
 			}}})
 		}
 	}

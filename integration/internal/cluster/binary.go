@@ -27,8 +27,8 @@ func Root(t T) string {
 	return Must(root())(t)
 }
 
-// Race reports whether this program, and so the binary, has the race detector.
-func Race() bool {
+// race reports whether this program, and so the binary, has the race detector.
+func race() bool {
 	info, ok := debug.ReadBuildInfo()
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
@@ -60,7 +60,7 @@ var built = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	// Unlike "go build", "go run" keeps the linked binary in Go's cache, where other test packages find it.
-	build := exec.Command("go", "run", fmt.Sprint("-race=", Race()), "-exec", "cp -t '"+dir+"'", "./cmd/stoker")
+	build := exec.Command("go", "run", fmt.Sprint("-race=", race()), "-exec", "cp -t '"+dir+"'", "./cmd/stoker")
 	build.Dir = source
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("cannot build stoker: %w\n%s", err, output)

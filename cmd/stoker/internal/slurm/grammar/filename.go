@@ -44,8 +44,8 @@ func Pad(number string, width int) string {
 	return strings.Repeat("0", max(width-len(job), 0)) + number
 }
 
-// Literal writes text as a pattern of the API that stands for just that text.
-func Literal(text string) string { return strings.ReplaceAll(text, "%", "%%") }
+// literal writes text as a pattern of the API that stands for just that text.
+func literal(text string) string { return strings.ReplaceAll(text, "%", "%%") }
 
 // BatchFileName translates a batch job's file name into a pattern of the API.
 func BatchFileName(pattern string, array bool) string {
@@ -63,5 +63,5 @@ func BatchFileName(pattern string, array bool) string {
 			's': "batch", 'n': Pad("0", width), 't': Pad("0", width),
 		}[letter]
 		return value, known
-	}, Literal)
+	}, literal)
 }

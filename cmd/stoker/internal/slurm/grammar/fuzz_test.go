@@ -57,7 +57,7 @@ func FuzzDirectives(f *testing.F) {
 			for _, word := range directive.Words {
 				line.WriteString(" '" + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(word) + "'")
 			}
-			if again, err := SplitWords(line.String()); err != nil || !slices.Equal(again, directive.Words) {
+			if again, err := splitWords(line.String()); err != nil || !slices.Equal(again, directive.Words) {
 				t.Errorf("%q in quotes reads as %q, %v", directive.Words, again, err)
 			}
 		}
@@ -67,7 +67,7 @@ func FuzzDirectives(f *testing.F) {
 func FuzzFileName(f *testing.F) {
 	f.Add("out/%x-%4A_%a%%.%r%")
 	f.Fuzz(func(t *testing.T, text string) {
-		if quoted := Literal(text); !strings.Contains(text, `\`) && BatchFileName(quoted, true) != quoted {
+		if quoted := literal(text); !strings.Contains(text, `\`) && BatchFileName(quoted, true) != quoted {
 			t.Errorf("%q, which has no fields, becomes %q", quoted, BatchFileName(quoted, true))
 		}
 	})

@@ -22,8 +22,8 @@ type JobID struct {
 	Step    string
 }
 
-// ParseJobID reads 12, 12_3, 12_[1-5,7] or 12_*, with an optional step such as .batch.
-func ParseJobID(text string) (id JobID, err error) {
+// parseJobID reads 12, 12_3, 12_[1-5,7] or 12_*, with an optional step such as .batch.
+func parseJobID(text string) (id JobID, err error) {
 	var rest string
 	rest, id.Step, _ = strings.Cut(strings.TrimSpace(text), ".")
 	job, indexes, ofArray := strings.Cut(rest, "_")
@@ -39,7 +39,7 @@ func ParseJobID(text string) (id JobID, err error) {
 // ParseJobIDs reads ids that commas or spaces separate.
 func ParseJobIDs(text string) (list []JobID, err error) {
 	for _, word := range splitOutsideBrackets(text) {
-		id, err := ParseJobID(word)
+		id, err := parseJobID(word)
 		if err != nil {
 			return nil, err
 		}
@@ -118,7 +118,7 @@ func parseDependency(kind stokerv1.DependencyKind, text string) (*stokerv1.Depen
 	if strings.Contains(text, "+") {
 		return nil, fmt.Errorf("the delay in %q is not supported: sleep at the start of the script instead", text)
 	}
-	id, err := ParseJobID(text)
+	id, err := parseJobID(text)
 	if err == nil && (id.Step != "" || id.Indexes.Count() > 1) {
 		err = fmt.Errorf("%q cannot be depended on: name a job, or one task", text)
 	}

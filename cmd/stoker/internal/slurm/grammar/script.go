@@ -30,7 +30,7 @@ func Directives(script []byte) (directives []Directive, warnings []string, err e
 		rest, marked := strings.CutPrefix(line, directivePrefix)
 		switch {
 		case marked && inHeader:
-			words, err := SplitWords(rest)
+			words, err := splitWords(rest)
 			if err != nil {
 				return nil, nil, fmt.Errorf("line %d of the script: %w", number, err)
 			}
@@ -53,8 +53,8 @@ func Directives(script []byte) (directives []Directive, warnings []string, err e
 	return directives, warnings, nil
 }
 
-// SplitWords reads a directive's words. Quotes and backslashes protect spaces, and a bare # starts a comment.
-func SplitWords(line string) (words []string, err error) {
+// splitWords reads a directive's words. Quotes and backslashes protect spaces, and a bare # starts a comment.
+func splitWords(line string) (words []string, err error) {
 	var word []byte
 	var quote byte
 	inWord := false
