@@ -31,6 +31,15 @@ type Rank struct {
 	Job    ids.Job
 }
 
+// Endless is the length of a task that has no time limit.
+const Endless = time.Duration(math.MaxInt64)
+
+// head is a group's first job. It repeats the time limit, so that a walk can pass over groups without fetching jobs.
+type head struct {
+	Rank
+	limit time.Duration
+}
+
 // Before orders the ranks of one class. Classes are merely kept apart, by name.
 func (r Rank) Before(other Rank) bool {
 	switch {
@@ -48,7 +57,7 @@ func (r Rank) Before(other Rank) bool {
 func (j *Job) Rank(ordering Ordering) Rank {
 	rank := Rank{Class: j.Owner.Class, Nice: j.Controls.GetNice(), Job: j.ID}
 	if ordering == ByLength {
-		rank.Length = min(cmp.Or(j.Estimate, math.MaxInt64), cmp.Or(j.TimeLimit(), math.MaxInt64))
+		rank.Length = min(cmp.Or(j.Estimate, Endless), cmp.Or(j.TimeLimit(), Endless))
 	}
 	return rank
 }
@@ -91,12 +100,12 @@ func (s *State) setInQueue(job *Job, wanted bool) {
 	if before == after {
 		return
 	}
-	for ordering, heads := range map[Ordering]table[Rank, Rank]{ByAge: s.byAge, ByLength: s.byLength} {
+	for ordering, heads := range map[Ordering]table[Rank, head]{ByAge: s.byAge, ByLength: s.byLength} {
 		rank := job.Rank(ordering)
 		rank.Job = before
 		heads.delete(rank)
 		rank.Job = after
-		heads.keep(after != 0, rank, rank)
+		heads.keep(after != 0, rank, head{rank, cmp.Or(job.TimeLimit(), Endless)})
 	}
 	if wanted {
 		s.stir()
@@ -106,14 +115,26 @@ func (s *State) setInQueue(job *Job, wanted bool) {
 // Queue walks the first job of each of a class's groups. The state may be changed meanwhile: a group whose first job
 // leaves the queue comes up again at its next job's rank.
 func (s *State) Queue(class ids.Class, ordering Ordering) iter.Seq[*Job] {
+	return s.QueueWithin(class, ordering, new(Endless))
+}
+
+// QueueWithin is Queue without the groups whose time limit is above *longest, which may shrink meanwhile.
+func (s *State) QueueWithin(class ids.Class, ordering Ordering, longest *time.Duration) iter.Seq[*Job] {
 	heads := s.byAge
 	if ordering == ByLength {
 		heads = s.byLength
 	}
 	return func(yield func(*Job) bool) {
+		after := func(rank Rank) Rank {
+			for h := range heads.from(rank, nil) {
+				if h.Class != class || h.limit <= *longest {
+					return h.Rank
+				}
+			}
+			return Rank{}
+		}
 		for next := (Rank{Class: class}); ; next.Job++ {
-			next = first(heads.from(next, nil))
-			if next.Class != class || !yield(s.Job(next.Job)) {
+			if next = after(next); next.Class != class || !yield(s.Job(next.Job)) {
 				return
 			}
 		}
@@ -122,10 +143,10 @@ func (s *State) Queue(class ids.Class, ordering Ordering) iter.Seq[*Job] {
 
 // LeastLength is at most the shortest time limit in a class's queue.
 func (s *State) LeastLength(class ids.Class) time.Duration {
-	least := time.Duration(math.MaxInt64)
-	for head := first(s.byLength.from(Rank{Class: class}, nil)); head.Class == class; {
-		least = min(least, head.Length)
-		head = first(s.byLength.from(Rank{class, head.Nice, math.MaxInt64, math.MaxUint64}, nil))
+	least := Endless
+	for h := first(s.byLength.from(Rank{Class: class}, nil)); h.Class == class; {
+		least = min(least, h.Length)
+		h = first(s.byLength.from(Rank{class, h.Nice, Endless, math.MaxUint64}, nil))
 	}
 	return least
 }

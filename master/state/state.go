@@ -43,8 +43,8 @@ type State struct {
 	chunks     table[pair[ids.Job, uint64], chunk]
 
 	members  table[pair[string, ids.Job], ids.Job]
-	byAge    table[Rank, Rank]
-	byLength table[Rank, Rank]
+	byAge    table[Rank, head]
+	byLength table[Rank, head]
 
 	nodes      table[ids.Node, *Node]
 	idle       table[pair[int64, ids.Node], ids.Node]
@@ -115,8 +115,8 @@ func New() *State {
 		tried:        pairTable[ids.Job, ids.Index, Tried](),
 		chunks:       pairTable[ids.Job, uint64, chunk](),
 		members:      pairTable[string, ids.Job, ids.Job](),
-		byAge:        newTable[Rank, Rank](Rank.Before),
-		byLength:     newTable[Rank, Rank](Rank.Before),
+		byAge:        newTable[Rank, head](Rank.Before),
+		byLength:     newTable[Rank, head](Rank.Before),
 		nodes:        orderedTable[ids.Node, *Node](),
 		idle:         pairTable[int64, ids.Node, ids.Node](),
 		placements:   orderedTable[ids.Serial, *Placement](),

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/stoker/stoker/common/ids"
 	"github.com/stoker/stoker/common/resource"
@@ -54,17 +55,21 @@ func (v *view) earmarksAgainst(job *state.Job, node *state.Node) iter.Seq[*earma
 	}
 }
 
-// shutOut reports whether earmarks keep every idle CPU from all of a class's queue. It saves a pass from trying each
-// group in turn for as long as a node drains.
-func (v *view) shutOut(class ids.Class) bool {
+// window returns the longest time limit with which earmarks let a task use any idle CPU. It saves a pass from
+// trying each group in turn for as long as a node drains.
+func (v *view) window() (longest time.Duration) {
 	for node := range v.IdleNodes(1) {
-		if !slices.ContainsFunc(v.earmarks, func(mark *earmark) bool {
-			return mark.node == node.Name && mark.spare.CPUs <= 0 && mark.at.Since(v.now) < v.LeastLength(class)
-		}) {
-			return false
+		here := state.Endless
+		for _, mark := range v.earmarks {
+			if mark.node == node.Name && mark.spare.CPUs <= 0 {
+				here = min(here, mark.at.Since(v.now))
+			}
+		}
+		if longest = max(longest, here); longest == state.Endless {
+			break
 		}
 	}
-	return true
+	return longest
 }
 
 // spend takes tasks that were just placed out of what earmarks can spare.

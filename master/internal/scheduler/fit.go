@@ -111,7 +111,9 @@ func (v *view) room(job *state.Job, node *state.Node) int {
 		return 0
 	}
 	for mark := range v.earmarksAgainst(job, node) {
-		tasks = min(tasks, mark.spare.Holds(job.Need))
+		if tasks = min(tasks, mark.spare.Holds(job.Need)); tasks == 0 {
+			break // and spare the next earmark from being located
+		}
 	}
 	return int(tasks)
 }
@@ -139,12 +141,15 @@ func (v *view) fits(job *state.Job, wanted int) iter.Seq2[*state.Node, int] {
 }
 
 // allowance returns how many more of the job's tasks its owner's cap on CPUs allows.
-func (v *view) allowance(job *state.Job) int {
-	caps := v.Caps(job.Owner)
+func (v *view) allowance(job *state.Job) int { return int(v.spareCPUs(job.Owner) / job.Need.CPUs) }
+
+// spareCPUs is what an owner's cap on CPUs leaves.
+func (v *view) spareCPUs(owner state.Owner) int64 {
+	caps := v.Caps(owner)
 	if caps == nil || caps.RunningCpus == nil {
 		return math.MaxInt
 	}
-	return int(max(caps.GetRunningCpus()-v.Load(job.Owner).RunningCPUs, 0) / job.Need.CPUs)
+	return max(caps.GetRunningCpus()-v.Load(owner).RunningCPUs, 0)
 }
 
 // short reports whether it is capacity that the job's next task lacks, and not a cap or a node to run on.

@@ -61,19 +61,30 @@ func (p *pass) guardOldest(class ids.Class) (settled bool) {
 
 // startWhatFits walks the queue in order, and skips what does not fit (Q6, Q7).
 func (p *pass) startWhatFits(class ids.Class) {
-	if p.MostIdleCPUs() == 0 {
+	if p.MostIdleCPUs() == 0 || class != ids.Local && p.spareCPUs(state.Owner{Class: class}) == 0 {
 		return
 	}
 	settled, guarded := p.guardOldest(class), !p.guardsImpatient()
-	for job := range p.Queue(class, p.ordering) {
-		if p.MostIdleCPUs() == 0 || settled && guarded && p.shutOut(class) {
-			return
+	window := state.Endless
+	// narrow reports whether any job may still start. Until the earmarks are all given, each job must be looked at.
+	narrow := func() bool {
+		if settled && guarded {
+			window = p.window()
 		}
+		return p.MostIdleCPUs() > 0 && (window == state.Endless || window >= p.LeastLength(class))
+	}
+	if !narrow() {
+		return
+	}
+	for job := range p.QueueWithin(class, p.ordering, &window) {
 		if job = p.start(job); !settled && !p.short(job) {
 			settled = p.guardOldest(class)
 		}
 		if !guarded && p.impatient(job) {
 			p.earmarks, guarded = append(p.earmarks, &earmark{job: job}), true
+		}
+		if !narrow() {
+			return
 		}
 	}
 }
