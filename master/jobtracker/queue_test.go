@@ -82,7 +82,7 @@ func TestQ4AnOfferHoldsCapacityUntilConfirmedDeclinedOrExpired(t *testing.T) {
 	}
 	local := c.submit(alice, "tasks: 3")
 	n.want("")
-	c.wantWhy(local, "hold for offer 1 (grid g")
+	c.wantWhy(local, "hold for offer 1 (grid g", "if holds are confirmed")
 	c.failOver()
 	n.report()
 	for range 2 {

@@ -74,7 +74,11 @@ func (e *explanation) waiting(obstacle scheduler.Obstacle, started func(*state.S
 	now := state.TimeOf(e.Now)
 	if at := scheduler.Forecast(e.State, e.Settings, now, started); at != 0 {
 		e.response.ExpectedStart = at.Message()
-		e.say("Expected start: in %s, if tasks use their whole time limits and no higher-ranked work arrives.", units.About(at.Since(now)))
+		assumptions := []string{"tasks use their whole time limits", "no higher-ranked work arrives"}
+		if obstacle == scheduler.Held {
+			assumptions = slices.Insert(assumptions, 0, "holds are confirmed")
+		}
+		e.say("Expected start: in %s, if %s.", units.About(at.Since(now)), english.WordSeries(assumptions, "and"))
 	}
 }
 
