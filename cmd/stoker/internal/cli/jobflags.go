@@ -6,7 +6,9 @@ import (
 	"io/fs"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -178,6 +180,10 @@ func (j *jobFlags) complete(command *cobra.Command, words []string) (err error) 
 	if j.each != nil {
 		if j.spec.Inputs, err = submission.ReadInputs(*j.each); err != nil {
 			return err
+		}
+		// A name may end in a space, but far more often nobody saw that it was there.
+		if at := slices.IndexFunc(j.spec.Inputs, func(line string) bool { return strings.TrimRightFunc(line, unicode.IsSpace) != line }); at >= 0 {
+			newConsole(command).Notice("the line %.80q of --each ends in white space, and its task gets that too", j.spec.Inputs[at])
 		}
 	}
 	if isScript {
