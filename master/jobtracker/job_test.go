@@ -94,12 +94,21 @@ func TestUsageIsSpreadOverDaysAndOutlivesTheHistory(t *testing.T) {
 	a := c.addNode("a", 2)
 	c.submit(alice, "cpus: 2")
 	c.skip(48 * time.Hour)
+	yesterday := timestamppb.New(c.now.Wall.Add(-24 * time.Hour))
+	wantUsage := func() {
+		t.Helper()
+		for period, want := range map[*stokerv1.GetUsageRequest]struct {
+			hours   float64
+			started uint64
+		}{{}: {96, 1}, {From: yesterday, To: yesterday}: {48, 0}} {
+			response, _ := c.view(bob).GetUsage(period)
+			equal(t, response.GetUsage()[0].GetCpuSeconds(), want.hours*3600)
+			equal(t, response.GetUsage()[0].GetStarted(), want.started)
+		}
+	}
+	wantUsage() // while it runs
 	a.succeed("1_0").beat.Results[0].Ran = durationpb.New(48 * time.Hour)
 	c.pass(9 * time.Second)
 	equal(t, c.job(1), nil)
-	yesterday := timestamppb.New(c.now.Wall.Add(-24 * time.Hour))
-	for period, hours := range map[*stokerv1.GetUsageRequest]float64{{}: 96, {From: yesterday, To: yesterday}: 48} {
-		response, _ := c.view(bob).GetUsage(period)
-		equal(t, response.GetUsage()[0].GetCpuSeconds(), hours*3600)
-	}
+	wantUsage()
 }

@@ -68,18 +68,42 @@ func (s *State) addUsage(owner Owner, at Time, more Usage) {
 
 func (s *State) chargeAttempt(job *Job, record *statepb.Record) {
 	start := Time(record.GetStartedAt())
-	end := start.Add(time.Duration(record.GetRan()))
-	var used Usage
-	if record.GetNumber() == 1 {
-		wait := start.Since(job.SubmittedAt).Seconds()
-		used = Usage{Started: 1, WaitSeconds: wait, MaxWaitSeconds: wait}
+	for at, used := range charges(job, record.GetNumber(), start, start.Add(time.Duration(record.GetRan()))) {
+		s.addUsage(job.Owner, at, used)
 	}
-	for ; dayOf(start) < dayOf(end); start = Time(dayOf(start)+1) * Time(units.Day) {
-		untilMidnight := units.Day - time.Duration(start)%units.Day
-		s.addUsage(job.Owner, start, Usage{CPUSeconds: untilMidnight.Seconds() * float64(job.Need.CPUs)})
+}
+
+// charges splits what an attempt has used at each midnight. Its wait counts on the day that it started.
+func charges(job *Job, attempt uint32, start, end Time) iter.Seq2[Time, Usage] {
+	return func(yield func(Time, Usage) bool) {
+		used := Usage{Owner: job.Owner}
+		if attempt == 1 {
+			wait := start.Since(job.SubmittedAt).Seconds()
+			used.Started, used.WaitSeconds, used.MaxWaitSeconds = 1, wait, wait
+		}
+		for {
+			midnight := Time(dayOf(start)+1) * Time(units.Day)
+			used.CPUSeconds = min(end, midnight).Since(start).Seconds() * float64(job.Need.CPUs)
+			if !yield(start, used) || end <= midnight {
+				return
+			}
+			start, used = midnight, Usage{Owner: job.Owner}
+		}
 	}
-	used.CPUSeconds = end.Since(start).Seconds() * float64(job.Need.CPUs)
-	s.addUsage(job.Owner, end, used)
+}
+
+// RunningUsage walks what running attempts have used until now, on the days that the period touches. Usage has it only
+// once they have ended.
+func (s *State) RunningUsage(from, to, now Time) iter.Seq[Usage] {
+	return func(yield func(Usage) bool) {
+		for p := range s.running.values() {
+			for at, used := range charges(s.Job(p.Task.Job), p.Attempt, p.Since, now) {
+				if day := dayOf(at); dayOf(from) <= day && day <= dayOf(to) && !yield(used) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // RecentRuns returns an owner's last few jobs that ran, the latest first.

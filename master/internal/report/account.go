@@ -74,10 +74,16 @@ func (v View) GetUsage(req *stokerv1.GetUsageRequest) (*stokerv1.GetUsageRespons
 		to = clamp(req.GetTo().AsTime())
 	}
 	totals := map[state.Owner]state.Usage{}
-	for day := range v.State.Usage(from, to) {
-		if v.Caller.Sees(day.Owner) {
-			totals[day.Owner] = day.Plus(totals[day.Owner])
+	add := func(used state.Usage) {
+		if v.Caller.Sees(used.Owner) {
+			totals[used.Owner] = used.Plus(totals[used.Owner])
 		}
+	}
+	for day := range v.State.Usage(from, to) {
+		add(*day)
+	}
+	for used := range v.State.RunningUsage(from, to, state.TimeOf(v.Now)) {
+		add(used)
 	}
 	response := &stokerv1.GetUsageResponse{}
 	for _, total := range totals {

@@ -38,6 +38,15 @@ func TestUsageWeighsWaitsByTasks(t *testing.T) {
 	}
 }
 
+func TestUsageByUserKeepsGridsWithNoAccountApart(t *testing.T) {
+	got := totalUsage([]*stokerv1.Usage{
+		{Class: "atlas", Failed: 1}, {Class: "belle", Failed: 2}, {User: "ann", Class: "local", Failed: 4}, {User: "ann", Class: "cms", Failed: 8},
+	}, "user")
+	if want := []usageRow{{User: "ann", Failed: 12}, {Class: "atlas", Failed: 1}, {Class: "belle", Failed: 2}}; !slices.Equal(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
 func TestUsageCSVHoldsNoFormula(t *testing.T) {
 	var got strings.Builder
 	if err := writeUsageCSV(&got, []usageRow{{User: "=SUM(1,2)", Class: "@x"}}); err != nil {

@@ -28,21 +28,23 @@ func usageCommand() *cobra.Command {
 		Long: `Report CPU-hours, waits and failures by user and by grid.
 
 The period is whole days in UTC, with both ends included. CPU-hours are the CPUs
-asked for, times the hours that they were held. A wait runs from submission to a
-task's first start.`,
+asked for, times the hours that they were held, by running tasks too. A wait runs
+from submission to a task's first start.`,
 		Example: `  stoker usage --from 30d
   stoker usage --from 2026-01-01 --to 2026-03-31 --by class --csv > first-quarter.csv`,
 		SuggestFor: []string{"report", "accounting", "sacct"},
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.Func("from", "the first `DAY`, as 2026-01-31 or as a time ago, such as 7d (default: the cluster's first)", into(&request.From, parseDay))
+	flags.Func("from", "the first `DAY`, as 2026-01-31, today, yesterday or a time ago, such as 7d (default: the cluster's first)", into(&request.From, parseDay))
 	flags.Func("to", "the last `DAY` (default: today)", into(&request.To, parseDay))
 	flags.Func("by", "one row for each `user|class`, where a class is local or a grid (default: for each pair)", into(&by, parseGrouping))
 	asJSON := addJSONFlag(command)
 	asCSV := flags.Bool("csv", false, "print CSV")
-	command.MarkFlagsMutuallyExclusive("json", "csv")
 	parse := func(command *cobra.Command, words []string) (*stokerv1.GetUsageRequest, error) {
+		if *asJSON && *asCSV {
+			return nil, errors.New("--json and --csv both say what to print: use one")
+		}
 		if request.From != nil && request.To != nil && request.From.AsTime().After(request.To.AsTime()) {
 			return nil, errors.New("--from is after --to: give the earlier day first")
 		}
@@ -65,6 +67,9 @@ task's first start.`,
 func parseDay(text string) (*timestamppb.Timestamp, error) {
 	if day, err := time.Parse(time.DateOnly, text); err == nil {
 		return timestamppb.New(day), nil
+	}
+	if ago, named := map[string]string{"today": "0d", "yesterday": "1d"}[strings.ToLower(text)]; named {
+		text = ago
 	}
 	if ago, err := units.ParseDuration(text); err == nil {
 		return timestamppb.New(time.Now().Add(-ago).Truncate(units.Day)), nil
@@ -98,7 +103,8 @@ type usageRow struct {
 func totalUsage(usage []*stokerv1.Usage, by string) []usageRow {
 	rows := map[[2]string]usageRow{}
 	for _, u := range usage {
-		key := [2]string{onlyIf(by != "class", u.User), onlyIf(by != "user", u.Class)}
+		// A grid with no account has only its class to go by.
+		key := [2]string{onlyIf(by != "class", u.User), onlyIf(by != "user" || u.User == "", u.Class)}
 		sum := rows[key]
 		started := sum.Started + u.Started
 		rows[key] = usageRow{
