@@ -143,6 +143,11 @@ func (v *view) fits(job *state.Job, wanted int) iter.Seq2[*state.Node, int] {
 // allowance returns how many more of the job's tasks its owner's cap on CPUs allows.
 func (v *view) allowance(job *state.Job) int { return int(v.spareCPUs(job.Owner) / job.Need.CPUs) }
 
+// capped reports whether a cap stops a whole class. Local users each have their own.
+func (v *view) capped(class ids.Class) bool {
+	return class != ids.Local && v.spareCPUs(state.Owner{Class: class}) == 0
+}
+
 // spareCPUs is what an owner's cap on CPUs leaves.
 func (v *view) spareCPUs(owner state.Owner) int64 {
 	caps := v.Caps(owner)

@@ -54,6 +54,8 @@ func (p *pass) guardOldest(class ids.Class) (settled bool) {
 		} else if job = p.start(job); p.short(job) {
 			p.guard(job)
 			break
+		} else if p.capped(class) {
+			break
 		}
 	}
 	return true
@@ -61,7 +63,7 @@ func (p *pass) guardOldest(class ids.Class) (settled bool) {
 
 // startWhatFits walks the queue in order, and skips what does not fit (Q6, Q7).
 func (p *pass) startWhatFits(class ids.Class) {
-	if p.MostIdleCPUs() == 0 || class != ids.Local && p.spareCPUs(state.Owner{Class: class}) == 0 {
+	if p.MostIdleCPUs() == 0 || p.capped(class) {
 		return
 	}
 	settled, guarded := p.guardOldest(class), !p.guardsImpatient()
@@ -71,7 +73,7 @@ func (p *pass) startWhatFits(class ids.Class) {
 		if settled && guarded {
 			window = p.window()
 		}
-		return p.MostIdleCPUs() > 0 && (window == state.Endless || window >= p.LeastLength(class))
+		return p.MostIdleCPUs() > 0 && !p.capped(class) && (window == state.Endless || window >= p.LeastLength(class))
 	}
 	if !narrow() {
 		return
