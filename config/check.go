@@ -75,6 +75,9 @@ func (c *checker) worker(w Worker) {
 	if w.Name != "" {
 		c.add("worker.name", ids.CheckName("node", string(w.Name)))
 	}
+	if w.MetricsListen != "" {
+		c.add("worker.metrics_listen", address.Check(w.MetricsListen))
+	}
 	c.count("worker.cpus", w.CPUs, 0)
 	for _, name := range slices.Sorted(maps.Keys(w.Resources)) {
 		c.add("worker.resources", ids.CheckName("resource", name))

@@ -18,6 +18,7 @@ type Settings struct {
 
 	TLS         TLS         `toml:"tls"`
 	Limits      Limits      `toml:"limits"`
+	Metrics     Metrics     `toml:"metrics"`
 	Master      Master      `toml:"master"`
 	Worker      Worker      `toml:"worker"`
 	Output      Output      `toml:"output"`
@@ -48,6 +49,11 @@ type Limits struct {
 	SubmitRate         int `toml:"submit_rate" comment:"The most submissions, offers and reservations of one user or grid in a second. An array is one."`
 }
 
+// Metrics says who may scrape a member.
+type Metrics struct {
+	TokenFile string `toml:"token_file" comment:"The file that holds a token for Prometheus, which is good for /metrics and nothing else. Only its owner may be able to read it."`
+}
+
 // Master describes one master.
 type Master struct {
 	Name            string            `toml:"name" comment:"Unique among the masters. Default: the host's name."`
@@ -65,18 +71,19 @@ func (m Master) Address() string { return cmp.Or(m.Advertise, m.Peers[m.Name], m
 
 // Worker describes one worker, and how long masters wait for any.
 type Worker struct {
-	Name      ids.Node          `toml:"name" comment:"The node's name. Default: the host's name."`
-	DataDir   string            `toml:"data_dir" comment:"The folder for the journal, kept output and scratch files."`
-	CPUs      int64             `toml:"cpus" comment:"0 detects them."`
-	Memory    units.Bytes       `toml:"mem" comment:"0B detects it."`
-	Resources map[string]int64  `toml:"resources" comment:"Named counts, such as licence = 4."`
-	Labels    map[string]string `toml:"labels" comment:"What --on selects by."`
-	Datasets  map[string]string `toml:"datasets" comment:"Each dataset's name and path. It is offered while the path exists."`
-	GPUs      []string          `toml:"gpus" comment:"The devices to give to tasks, as CUDA_VISIBLE_DEVICES names them. Default: those that nvidia-smi lists."`
-	Cgroups   bool              `toml:"cgroups" comment:"Run each task in a cgroup (v2), if the worker may make them."`
-	AllowRoot bool              `toml:"allow_root" comment:"Run the tasks of the user root, as root."`
-	RunAsSelf bool              `toml:"run_as_self" comment:"Run every user's tasks as the worker's own account, root included. They can then read the worker's credential."`
-	LostAfter units.Duration    `toml:"lost_after" comment:"Read by masters: after this much silence a worker is lost and its tasks run again."`
+	Name          ids.Node          `toml:"name" comment:"The node's name. Default: the host's name."`
+	DataDir       string            `toml:"data_dir" comment:"The folder for the journal, kept output and scratch files."`
+	CPUs          int64             `toml:"cpus" comment:"0 detects them."`
+	Memory        units.Bytes       `toml:"mem" comment:"0B detects it."`
+	Resources     map[string]int64  `toml:"resources" comment:"Named counts, such as licence = 4."`
+	Labels        map[string]string `toml:"labels" comment:"What --on selects by."`
+	Datasets      map[string]string `toml:"datasets" comment:"Each dataset's name and path. It is offered while the path exists."`
+	GPUs          []string          `toml:"gpus" comment:"The devices to give to tasks, as CUDA_VISIBLE_DEVICES names them. Default: those that nvidia-smi lists."`
+	Cgroups       bool              `toml:"cgroups" comment:"Run each task in a cgroup (v2), if the worker may make them."`
+	AllowRoot     bool              `toml:"allow_root" comment:"Run the tasks of the user root, as root."`
+	RunAsSelf     bool              `toml:"run_as_self" comment:"Run every user's tasks as the worker's own account, root included. They can then read the worker's credential."`
+	MetricsListen string            `toml:"metrics_listen" comment:"The address for /metrics, /healthz and /readyz. It needs metrics.token_file. Default: a worker listens on no port."`
+	LostAfter     units.Duration    `toml:"lost_after" comment:"Read by masters: after this much silence a worker is lost and its tasks run again."`
 }
 
 // Output bounds what a worker keeps for the logs command.

@@ -37,6 +37,18 @@ func ReadToken(path string) (string, error) {
 	return token, nil
 }
 
+// ReadToken returns "" if there is none.
+func (m Metrics) ReadToken() (string, error) {
+	if m.TokenFile == "" {
+		return "", nil
+	}
+	token, err := ReadToken(m.TokenFile)
+	if err != nil {
+		return "", fmt.Errorf("metrics.token_file: %w", err)
+	}
+	return token, nil
+}
+
 // WriteToken replaces the file at path, in one step, with one of mode 0600 that holds token.
 func WriteToken(path, token string) error {
 	if err := pki.WriteFile(path, []byte(token+"\n"), 0o600); err != nil {

@@ -15,12 +15,14 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/monitoring"
 	"github.com/stoker/stoker/common/version"
 	"github.com/stoker/stoker/config"
 	"github.com/stoker/stoker/master/internal/api"
 	"github.com/stoker/stoker/master/internal/consensus"
 	"github.com/stoker/stoker/master/internal/dashboard"
 	"github.com/stoker/stoker/master/internal/leader"
+	"github.com/stoker/stoker/master/internal/metrics"
 	"github.com/stoker/stoker/master/internal/samples"
 	"github.com/stoker/stoker/master/jobtracker"
 	"github.com/stoker/stoker/master/state"
@@ -51,6 +53,9 @@ func Run(ctx context.Context, settings config.Settings, log hclog.Logger) (err e
 	if err != nil {
 		return err
 	}
+	if own.token != "" && own.token == own.metricsToken {
+		return errors.New("metrics.token_file holds the administrator's token: make up another for Prometheus")
+	}
 	if options.Token = own.token; own.credential != nil {
 		options.TLS = own.credential.Client()
 	}
@@ -77,9 +82,10 @@ func Run(ctx context.Context, settings config.Settings, log hclog.Logger) (err e
 	recorder := samples.NewRecorder()
 	server := api.NewServer(api.Options{
 		Settings: &settings, Node: node, Seat: seat, Samples: recorder, DashboardURL: board.URL(),
+		Metrics: monitoring.Metrics(own.credential, metrics.Collectors(node, seat, &settings)...), MetricsToken: own.metricsToken,
 		Authority: own.authority, Token: own.token, Account: account(), Log: log,
 	})
-	server.Handler = board.InFrontOf(server.Handler)
+	server.Handler = monitoring.WithProbes(board.InFrontOf(server.Handler), seat.Ready)
 	log.Info("serving", "name", options.Name, "address", options.Address, "version", version.String())
 
 	var background sync.WaitGroup

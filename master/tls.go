@@ -21,12 +21,16 @@ import (
 
 // secrets is what a master proves itself with: a certificate, or on loopback the cluster's token.
 type secrets struct {
-	token      string
-	credential *pki.Credential
-	authority  *pki.Authority
+	token        string
+	metricsToken string
+	credential   *pki.Credential
+	authority    *pki.Authority
 }
 
 func readSecrets(settings *config.Settings) (s secrets, err error) {
+	if s.metricsToken, err = settings.Metrics.ReadToken(); err != nil {
+		return s, err
+	}
 	files := settings.TLS
 	if files.Authority == "" || settings.TokenFile != "" {
 		if s.token, err = config.ReadToken(settings.TokenFile); err != nil || files.Authority == "" {

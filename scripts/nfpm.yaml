@@ -14,7 +14,7 @@ contents:
     file_info: {mode: 0o755}
   - src: scripts/systemd/*.service
     dst: /usr/lib/systemd/system/
-  - src: config/*.example.toml
+  - src: config/*.example.*
     dst: /usr/share/doc/stoker/examples/
   - src: docs/*.md
     dst: /usr/share/doc/stoker/

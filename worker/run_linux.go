@@ -31,7 +31,11 @@ import (
 //
 // It reaps every child of the calling process, so a process runs one worker and waits for no child of its own.
 func Run(ctx context.Context, settings config.Settings, log hclog.Logger) error {
-	client, err := dial(settings)
+	credential, err := settings.TLS.Credential()
+	if err != nil {
+		return err
+	}
+	client, err := dial(settings, credential)
 	if err != nil {
 		return err
 	}
@@ -73,6 +77,13 @@ func Run(ctx context.Context, settings config.Settings, log hclog.Logger) error 
 		return err
 	}
 	defer w.runner.Close()
+	if settings.Worker.MetricsListen != "" {
+		server, err := w.serveMetrics(settings, credential, store)
+		if err != nil {
+			return err
+		}
+		defer server.Close()
+	}
 	log.Info("worker started", "name", profile.Name, "capacity", resource.From(profile.Capacity), "enforcement", profile.Enforcement)
 
 	// These outlive ctx, because a polite stop still reports to the master.
@@ -91,11 +102,7 @@ func Run(ctx context.Context, settings config.Settings, log hclog.Logger) error 
 	return w.saveJournal(book, 0)
 }
 
-func dial(settings config.Settings) (*rpc.Client, error) {
-	credential, err := settings.TLS.Credential()
-	if err != nil {
-		return nil, err
-	}
+func dial(settings config.Settings, credential *pki.Credential) (*rpc.Client, error) {
 	if credential != nil {
 		host, _ := os.Hostname()
 		if err := credential.Expect(pki.Worker, cmp.Or(string(settings.Worker.Name), host)); err != nil {

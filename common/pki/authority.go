@@ -16,6 +16,8 @@ import (
 const (
 	// serverName is in every master's certificate and in no other, so a master is known at whatever address.
 	serverName = "master.stoker.internal"
+	// workerName is in every worker's, for Prometheus. No member trusts a server by it.
+	workerName = "worker.stoker.internal"
 	// backdate allows for clocks that differ.
 	backdate       = time.Hour
 	authorityYears = 30
@@ -67,8 +69,10 @@ func (a *Authority) Issue(id Identity, key crypto.PublicKey, hosts []string, now
 		BasicConstraintsValid: true,
 	}
 	template.URIs = append(template.URIs, id.uri())
+	if name, serves := map[Role]string{Master: serverName, Worker: workerName}[id.Role]; serves {
+		template.ExtKeyUsage, template.DNSNames = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth), []string{name}
+	}
 	if id.Role == Master {
-		template.ExtKeyUsage, template.DNSNames = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth), []string{serverName}
 		for _, host := range hosts {
 			if ip := net.ParseIP(host); ip != nil {
 				template.IPAddresses = append(template.IPAddresses, ip)

@@ -56,6 +56,15 @@ func (c *Credential) current() (*tls.Certificate, error) {
 	return &tls.Certificate{Certificate: [][]byte{leaf.Raw, c.Authority.Raw}, PrivateKey: c.key, Leaf: leaf}, nil
 }
 
+// Expires returns the end of the certificate that is now in use.
+func (c *Credential) Expires() (time.Time, error) {
+	leaf, err := ReadCertificate(c.certificateFile)
+	if err != nil {
+		return time.Time{}, err
+	}
+	return leaf.NotAfter, nil
+}
+
 // Trust is for a client with no certificate. It accepts the masters of one authority, and no other server.
 func Trust(authority *x509.Certificate) *tls.Config {
 	return &tls.Config{MinVersion: tls.VersionTLS13, RootCAs: poolOf(authority), ServerName: serverName}
@@ -68,7 +77,7 @@ func (c *Credential) Client() *tls.Config {
 	return config
 }
 
-// Server is for a master. A caller need show no certificate, but one that it shows must be good.
+// Server is for a master, or for a worker's metrics. A caller need show no certificate, but one that it shows must be good.
 func (c *Credential) Server() *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13, ClientAuth: tls.VerifyClientCertIfGiven, ClientCAs: poolOf(c.Authority),

@@ -20,6 +20,7 @@ const PingAfter = 30 * time.Second
 // pulse times the heartbeats.
 type pulse struct {
 	connected       bool
+	heard           bool          // a heartbeat has been answered on this stream
 	due             bool          // beat at once, in either mode
 	tick            time.Duration // when the current interval began
 	sequence        uint64
@@ -30,7 +31,7 @@ type pulse struct {
 
 // Connected reports that a stream to a master has opened.
 func (t *TaskTracker) Connected() {
-	t.pulse.connected, t.pulse.due = true, true
+	t.pulse.connected, t.pulse.heard, t.pulse.due = true, false, true
 	t.pulse.early, t.pulse.unansweredSince = 0, Never
 }
 
@@ -54,7 +55,9 @@ func (p *pulse) giveUpAt(s settings) time.Duration {
 
 func (p *pulse) wake(s settings) time.Duration { return min(p.nextTick(s), p.giveUpAt(s)) }
 
-func (p *pulse) answered(sequence uint64) { p.acknowledged, p.unansweredSince = sequence, Never }
+func (p *pulse) answered(sequence uint64) {
+	p.acknowledged, p.heard, p.unansweredSince = sequence, true, Never
+}
 
 func (p *pulse) giveUpIfUnanswered(now time.Duration, s settings) bool {
 	if now < p.giveUpAt(s) {

@@ -62,6 +62,7 @@ type TaskTracker struct {
 	launcher     TaskLauncher
 	news         news
 	pulse        pulse
+	ended        map[stokerv1.Cause]uint64
 
 	stopping bool
 	exitBy   time.Duration // while stopping
@@ -81,6 +82,7 @@ func New(now time.Duration, boot Boot) *TaskTracker {
 		attempts: map[ids.Serial]*Attempt{},
 		launcher: TaskLauncher{free: resource.From(boot.Profile.GetCapacity()), alarm: Never},
 		pulse:    pulse{unansweredSince: Never},
+		ended:    map[stokerv1.Cause]uint64{},
 		exitBy:   Never,
 	}
 	for _, result := range boot.Results {
@@ -144,6 +146,7 @@ func (t *TaskTracker) Exited(now time.Duration, ticket ids.Serial, exit Exit) {
 		return // the master took this capacity back when it gave up on the attempt
 	}
 	result := attempt.result(now, exit)
+	t.ended[result.Outcome.Cause]++
 	t.news.add(item{ticket: ticket, at: now, result: result})
 	if cause := result.Outcome.Cause; cause == stokerv1.Cause_CAUSE_NODE_FAULT || cause == stokerv1.Cause_CAUSE_CANCELLED {
 		// A broken node must not run through its leases, and somebody is waiting for a cancel.

@@ -30,7 +30,7 @@ Masters, workers and clients read the same form of TOML file, and each uses its 
 |---|---|
 | Everybody | token_file, socket, [tls] |
 | Clients, workers, login nodes and masters that join | masters |
-| Workers | log_level, [worker] except lost_after, [output] |
+| Workers | log_level, [metrics], [worker] except lost_after, [output] |
 | Masters | log_level, worker.lost_after and all other sections. The leader's values apply, and it tells workers those that they need, so give every master the same. |
 `
 

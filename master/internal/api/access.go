@@ -3,6 +3,7 @@ package api
 import (
 	"connectrpc.com/grpcreflect"
 
+	"github.com/stoker/stoker/common/monitoring"
 	"github.com/stoker/stoker/master/internal/consensus"
 	v1 "github.com/stoker/stoker/rpc/stokerv1/stokerv1connect"
 )
@@ -21,6 +22,7 @@ const (
 	master
 	link    // a sign-in link that has not been used
 	session // a local user's or an administrator's browser
+	scraper // holds the token of metrics.token_file
 
 	people  = user | administrator
 	local   = task | people
@@ -94,6 +96,8 @@ var access = map[string]roles{
 
 	v1.WorkerServiceExchangeProcedure:      worker,
 	v1.WorkerServiceDeliverOutputProcedure: worker,
+
+	monitoring.MetricsPath: local | scraper,
 
 	consensus.RaftPath:   master,
 	consensus.StatusPath: master,

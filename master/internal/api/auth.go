@@ -88,6 +88,9 @@ func (s *server) byToken(digest []byte) credential {
 	if digest == nil {
 		return always(state.Caller{}, stranger)
 	}
+	if subtle.ConstantTimeCompare(digest, s.metricsToken[:]) == 1 {
+		return always(state.Caller{User: "of metrics.token_file", Class: ids.Local}, scraper) // no account's name has a space
+	}
 	if s.isClusterToken(digest) {
 		held := administrator
 		if s.Authority == nil { // with an authority, only a certificate makes a member
@@ -214,6 +217,8 @@ func (s *server) admit(r *http.Request) (*visitor, error) {
 
 func describe(allowed roles, v *visitor) string {
 	switch {
+	case v.held == scraper:
+		return "other credentials: the token of metrics.token_file is good for /metrics alone"
 	case allowed == link:
 		return "the link that \"stoker dashboard\" prints"
 	case allowed == session:

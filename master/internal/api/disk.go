@@ -2,7 +2,6 @@ package api
 
 import (
 	"fmt"
-	"syscall"
 
 	"connectrpc.com/connect"
 
@@ -16,11 +15,11 @@ func (s *server) needDisk(size int) error {
 		return err
 	}
 	own := s.Settings.Master
-	var disk syscall.Statfs_t
-	if err := syscall.Statfs(own.DataDir, &disk); err != nil {
+	free, err := s.Node.FreeDisk()
+	if err != nil {
 		return connect.NewError(connect.CodeInternal, fmt.Errorf("master %s cannot use its data folder: %w", own.Name, err))
 	}
-	if free := units.Bytes(disk.Bavail * uint64(disk.Bsize)); free-units.Bytes(size) < own.MinFreeDisk {
+	if free-units.Bytes(size) < own.MinFreeDisk {
 		return connect.NewError(connect.CodeResourceExhausted, fmt.Errorf(
 			"the disk of master %s is nearly full (%v free, and master.min_free_disk is %v): it takes no new work until there is room",
 			own.Name, free, own.MinFreeDisk))

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/monitoring"
 	"github.com/stoker/stoker/common/pki"
 	"github.com/stoker/stoker/common/units"
 	"github.com/stoker/stoker/config"
@@ -33,6 +34,9 @@ type Options struct {
 	Samples  *samples.Recorder
 	// DashboardURL is where this master serves the dashboard.
 	DashboardURL string
+	Metrics      http.Handler
+	// MetricsToken may be empty. Whoever holds it may call Metrics, and nothing else.
+	MetricsToken string
 	// Authority is nil in a cluster on loopback.
 	Authority *pki.Authority
 	// Token may be empty. Whoever holds it is an administrator who acts as Account, and with no Authority a member.
@@ -45,6 +49,7 @@ type Options struct {
 type server struct {
 	Options
 	clusterToken [sha256.Size]byte
+	metricsToken [sha256.Size]byte
 	guard        *guard
 	routes       *http.ServeMux
 	refusals     *connect.ErrorWriter
@@ -53,6 +58,7 @@ type server struct {
 // NewServer returns a server of Connect, gRPC and JSON, over HTTP/1.1 and HTTP/2, and of the routes between masters.
 func NewServer(options Options) *http.Server {
 	s := &server{Options: options, clusterToken: sha256.Sum256([]byte(options.Token)), guard: newGuard(options.Settings.Limits), routes: http.NewServeMux(), refusals: connect.NewErrorWriter()}
+	s.metricsToken = sha256.Sum256([]byte(options.MetricsToken))
 	s.addRoutes()
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
@@ -84,6 +90,7 @@ func (s *server) addRoutes() {
 		v1.AccountServiceName, v1.ClusterServiceName, v1.QuorumServiceName, v1.MemberServiceName, v1.WorkerServiceName, v1.DashboardServiceName)
 	s.routes.Handle(grpcreflect.NewHandlerV1(reflector, limits))
 	s.routes.Handle(grpcreflect.NewHandlerV1Alpha(reflector, limits))
+	s.routes.Handle("GET "+monitoring.MetricsPath, s.Metrics)
 	s.routes.Handle(consensus.RaftPath, s.Node)
 	s.routes.Handle(consensus.StatusPath, s.Node)
 }

@@ -11,10 +11,13 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/stoker/stoker/common/units"
 )
 
 // State is what is replicated. S is the implementing type.
@@ -165,8 +168,28 @@ func (n *Node[S]) Leader() (address string, self bool) {
 	return string(leader), string(name) == n.options.Name
 }
 
+// Progress is how far a master has come.
+type Progress struct {
+	Term uint64
+	// Stored and Applied are indexes in the log.
+	Stored, Applied uint64
+	Voters          int
+}
+
+// Progress asks no other master.
+func (n *Node[S]) Progress() Progress {
+	return Progress{n.raft.CurrentTerm(), n.raft.LastIndex(), n.raft.AppliedIndex(), len(n.voters())}
+}
+
 // WriteFailure returns why the latest write to the log failed, or nil.
 func (n *Node[S]) WriteFailure() error { return n.storage.logs.failure() }
+
+// FreeDisk returns the space that is left for the data folder.
+func (n *Node[S]) FreeDisk() (units.Bytes, error) {
+	var disk syscall.Statfs_t
+	err := syscall.Statfs(n.options.Dir, &disk)
+	return units.Bytes(disk.Bavail * uint64(disk.Bsize)), err
+}
 
 // Close stops the Node. Call HandOver first to spare the others an election.
 func (n *Node[S]) Close() error {

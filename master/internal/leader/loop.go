@@ -105,9 +105,11 @@ func (l *Loop) commit(decision jobtracker.Decision) error {
 	if err != nil {
 		return err
 	}
+	proposed := time.Now()
 	if err := l.term.Commit(entry, decision.State); err != nil {
 		return err
 	}
+	l.seat.Commits.Observe(time.Since(proposed).Seconds())
 	close(l.published.Swap(&publication{decision.State, make(chan struct{})}).replaced)
 	return nil
 }

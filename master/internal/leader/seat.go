@@ -10,6 +10,7 @@ import (
 
 	"connectrpc.com/connect"
 	"github.com/hashicorp/go-hclog"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/stoker/stoker/config"
 	"github.com/stoker/stoker/master/internal/consensus"
@@ -22,6 +23,9 @@ type Node = consensus.Node[*state.State]
 
 // Seat holds a Loop whenever this master leads.
 type Seat struct {
+	// Commits times each entry, from its proposal until a majority has stored it.
+	Commits prometheus.Histogram
+
 	node     *Node
 	settings *config.Settings
 	log      hclog.Logger
@@ -30,7 +34,11 @@ type Seat struct {
 
 // NewSeat makes an empty Seat.
 func NewSeat(node *Node, settings *config.Settings, log hclog.Logger) *Seat {
-	return &Seat{node: node, settings: settings, log: log}
+	commits := prometheus.NewHistogram(prometheus.HistogramOpts{
+		Name: "stoker_master_commit_duration_seconds", Help: "How long this master has taken to commit each entry, as the leader.",
+		Buckets: prometheus.ExponentialBuckets(0.0005, 2, 14),
+	})
+	return &Seat{Commits: commits, node: node, settings: settings, log: log}
 }
 
 // Run returns when ctx ends, or with the fault that stopped the Node.
@@ -52,6 +60,19 @@ func (s *Seat) Loop() (*Loop, error) {
 		return loop, nil
 	}
 	return nil, s.Unavailable()
+}
+
+// Ready returns why this master could neither serve a client nor send it on to a leader. Its words name no secret.
+func (s *Seat) Ready() error {
+	switch address, self := s.node.Leader(); {
+	case s.node.WriteFailure() != nil:
+		return errors.New("this master cannot write to its disk")
+	case address == "":
+		return errors.New("this master knows of no leader")
+	case self && s.loop.Load() == nil:
+		return errors.New("this master is taking over")
+	}
+	return nil
 }
 
 // Reconnect makes every worker and watcher open its stream again, which is when it is told who the masters are.

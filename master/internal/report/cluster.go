@@ -72,6 +72,15 @@ func (v View) ListNodes(req *stokerv1.ListNodesRequest) (*stokerv1.ListNodesResp
 	return response, nil
 }
 
+// CountNodes returns how many nodes are in each state.
+func (v View) CountNodes() map[stokerv1.NodeState]int {
+	counts := map[stokerv1.NodeState]int{}
+	for node := range v.State.Nodes("") {
+		counts[nodeState(node)]++
+	}
+	return counts
+}
+
 func nodeState(node *state.Node) stokerv1.NodeState {
 	switch {
 	case node.Presence == statepb.Presence_PRESENCE_SILENT:

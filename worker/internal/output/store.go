@@ -96,6 +96,13 @@ func (s *Store) Close() {
 	s.chores.Wait()
 }
 
+// Size is what the store keeps now.
+func (s *Store) Size() units.Bytes {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return units.Bytes(s.total)
+}
+
 // ExpiryInterval says how often to call Expire.
 func (s *Store) ExpiryInterval() time.Duration {
 	return min(max(s.limits.Retention.Duration/parts, 100*time.Millisecond), time.Hour)

@@ -1,0 +1,35 @@
+package tasktracker
+
+import (
+	"maps"
+
+	"github.com/stoker/stoker/common/resource"
+	"github.com/stoker/stoker/rpc/stokerv1"
+)
+
+// Status is a worker at one moment, for monitoring.
+type Status struct {
+	// InTouch says that a leader answers its heartbeats.
+	InTouch, Stopping       bool
+	Capacity, Used          resource.Set
+	Running, Queued, Leased int
+	// Unacknowledged counts the results that the master may not have.
+	Unacknowledged int
+	// Ended counts this boot's attempts by their cause.
+	Ended map[stokerv1.Cause]uint64
+}
+
+// Status changes nothing.
+func (t *TaskTracker) Status() Status {
+	capacity := resource.From(t.boot.Profile.GetCapacity())
+	status := Status{
+		InTouch: t.pulse.connected && t.pulse.heard, Stopping: t.stopping, Capacity: capacity, Used: capacity.Sub(t.launcher.free),
+		Running: t.launcher.running.len(), Queued: t.queue.len(), Leased: t.preScheduler.queue.len(), Ended: maps.Clone(t.ended),
+	}
+	for _, item := range t.news.items {
+		if item.result != nil {
+			status.Unacknowledged++
+		}
+	}
+	return status
+}
