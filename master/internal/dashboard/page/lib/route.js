@@ -16,6 +16,9 @@ export function href(path, query = {}) {
   return `#/${path}${search && "?"}${search}`;
 }
 
+/** Tells whether text from the address can stand for an id. */
+export const isID = (text) => /^\d{1,18}$/.test(text);
+
 /** Changes some of the query, without a new entry in the history. */
 export function amendQuery(changes) {
   const { view, id, query } = route.value;

@@ -2,7 +2,7 @@ import { html, useState } from "../lib/ui.js";
 import { call } from "../lib/api.js";
 import { bytes, clock, commandLine, count, elapsed, outcome, percent, resources, seconds, span } from "../lib/format.js";
 import { useLive } from "../lib/live.js";
-import { amendQuery, href } from "../lib/route.js";
+import { amendQuery, href, isID } from "../lib/route.js";
 import { everyJobState, JobActions, Owner } from "../parts/job-table.js";
 import { NodeTimeline } from "../parts/node-timeline.js";
 import { Task } from "../parts/task.js";
@@ -14,7 +14,7 @@ const paceOnceEnded = 60_000;
 
 /** ListJobs leaves out the environment and the script, which GetJob would send again and again. */
 async function load(id, signal) {
-  if (!/^\d{1,18}$/.test(id)) return {};
+  if (!isID(id)) return {};
   const [{ jobs = [] }, { tasks = [] }] = await Promise.all([
     call("JobService/ListJobs", { ids: [id], states: everyJobState }, signal),
     call("JobService/ListTasks", { selection: { job: id }, states: ["STATE_RUNNING"], pageSize: 1 }, signal),
@@ -71,7 +71,7 @@ function Details({ job }) {
 function Page({ job, running, query }) {
   // It is chosen once, so that the output does not change under its reader.
   const [mostTelling] = useState(() => (job.tasks.failed ? job.failures[0].indexes[0] : ((running ? running.index : job.spec.array?.[0].first) ?? 0)));
-  const index = /^\d+$/.test(query.task) ? Number(query.task) : mostTelling;
+  const index = isID(query.task) && query.task < 2 ** 32 ? Number(query.task) : mostTelling;
   const select = (task) => {
     amendQuery({ task });
     document.querySelector("[aria-label=Output]").scrollIntoView({ block: "nearest", behavior: "smooth" });

@@ -3,7 +3,7 @@ import { call } from "../lib/api.js";
 import { useCluster } from "../lib/cluster.js";
 import { capital } from "../lib/format.js";
 import { useLive } from "../lib/live.js";
-import { amendQuery, href } from "../lib/route.js";
+import { amendQuery, href, isID } from "../lib/route.js";
 import { everyJobState, JobTable, NoJobs } from "../parts/job-table.js";
 import { Card, Choice, Empty, Heading, Loading, Pager } from "../parts/widgets.js";
 
@@ -18,8 +18,8 @@ const stateOptions = [...statesOf.keys()].map((state) => [state, capital(state |
 async function find({ search = "", state, user, class: name, page }, signal) {
   const filter = { states: statesOf.get(state) ?? everyJobState, user, class: name, newestFirst: true, pageSize };
   const [named, numbered] = await Promise.all([
-    call("JobService/ListJobs", { ...filter, nameContains: search, page }, signal),
-    /^\d{1,18}$/.test(search) && !page ? call("JobService/ListJobs", { ...filter, ids: [search] }, signal) : {},
+    call("JobService/ListJobs", { ...filter, nameContains: search, page: isID(page) ? page : 0 }, signal),
+    isID(search) && !page ? call("JobService/ListJobs", { ...filter, ids: [search] }, signal) : {},
   ]);
   const byID = new Map([...(numbered.jobs ?? []), ...(named.jobs ?? [])].map((job) => [job.id, job]));
   return { jobs: [...byID.values()], nextPage: named.nextPage };

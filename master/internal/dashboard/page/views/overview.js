@@ -95,7 +95,8 @@ function RecentJobs() {
   `;
 }
 
-export function Overview({ query: { period = periods[0][0] } }) {
+export function Overview({ query }) {
+  const [period] = periods.find(([length]) => length === query.period) ?? periods[0];
   const { clusterId } = useCluster();
   const history = useLive((signal) => call("ClusterService/ListSamples", { period }, signal), [period], 5000);
   return html`
