@@ -165,13 +165,14 @@ func (t *Turn) selectTasks(caller state.Caller, m *stokerv1.Selection) (selectio
 	}
 	s := selection{job: job.ID}
 	for _, span := range indexes {
-		if span.Step == 1 {
+		switch {
+		case span.Step == 1:
 			s.bounds = append(s.bounds, span)
-		} else if len(s.bounds)+span.Count() <= maxStridedTasks {
+		case len(s.bounds)+span.Count() <= maxStridedTasks:
 			for index := range span.All() {
 				s.bounds = append(s.bounds, ranges.One(index))
 			}
-		} else {
+		default:
 			return s, refuse(connect.CodeInvalidArgument, "the selection names more than %d separate tasks: use plain ranges, or several requests", maxStridedTasks)
 		}
 	}
