@@ -28,6 +28,7 @@ var trials = []trial{
 	{name: "tls", run: securely},
 	{name: "sleep", run: sleepingTasks},
 	{name: "periodic", run: periodicHeartbeats, mostlyWaits: true},
+	{name: "latency", run: latency},
 	{name: "slurm", run: besideSlurm},
 	{name: "submits", run: singleSubmits},
 	{name: "masters", run: mastersAlone},
@@ -49,6 +50,8 @@ func main() {
 	chart := flag.String("chart", "", "draw the rates of short tasks to this SVG file")
 	flag.Parse()
 	cluster.Main(func(t cluster.T) {
+		// In another locale, echo and sleep spend a third more CPU than true on loading it.
+		cluster.Check(t, os.Setenv("LC_ALL", "C"))
 		wanted := cluster.Must(regexp.Compile(*only))(t)
 		var all []figure
 		fmt.Println("| Work | Stoker | Beside | | Ratio | Target | Met |\n|---|---|---|---|---|---|---|")

@@ -2,10 +2,14 @@ package follow
 
 import (
 	"context"
+	"time"
 
 	"github.com/stoker/stoker/cmd/stoker/internal/display"
 	"github.com/stoker/stoker/rpc/stokerv1"
 )
+
+// liveAfter spares a task that ends sooner the calls for live output, which its worker would not have read yet.
+const liveAfter = 25 * time.Millisecond
 
 // tail prints the attempts of one task in turn, and a running one as it writes.
 type tail struct {
@@ -41,6 +45,11 @@ func (t *tail) start(ctx context.Context, attempt *stokerv1.Attempt) {
 	t.live, t.liveDone = &reading{attempt: attempt}, make(chan struct{})
 	go func() {
 		defer close(t.liveDone)
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(liveAfter):
+		}
 		if err := t.printer.stream(ctx, t.live); err != nil {
 			t.fail(err)
 		}
