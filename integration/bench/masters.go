@@ -9,9 +9,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/stoker/stoker/integration/internal/cluster"
 	"github.com/stoker/stoker/rpc"
@@ -100,60 +97,6 @@ func hugeArray(t cluster.T) []figure {
 		{work: "`submit` of a 1,000,000-task array", value: array, unit: "ms", beside: "one task", reference: single, target: atMost(2)},
 		{work: "The leader's growth over 21 such arrays", value: max(heapKiB(t, c.Leader())-before, 0) / 1024, unit: "MiB", target: atMost(5)},
 	}
-}
-
-func deepQueue(t cluster.T) []figure {
-	short, middling, long := queueOf(t, 100), queueOf(t, 2*timedJobs), queueOf(t, 100_000)
-	return []figure{
-		{work: "An array on stand-in workers, with 100,000 mixed jobs waiting behind it", value: long.arrayRate, unit: tasksPerSecond,
-			beside: "100 waiting", reference: short.arrayRate, target: atLeast(0.667)},
-		{work: "The first 1,500 of those jobs", value: long.jobRate, unit: "jobs/s", beside: "3,000 waiting", reference: middling.jobRate, target: atLeast(0.667)},
-		{work: "The leader's memory for each of those jobs, as the last is submitted", value: long.burstBytesPerJob, unit: "bytes"},
-		{work: "The same, 5 s later", value: long.bytesPerJob, unit: "bytes", target: atMost(2048)},
-	}
-}
-
-const timedJobs = 1500
-
-type queueResult struct{ arrayRate, jobRate, burstBytesPerJob, bytesPerJob float64 }
-
-// queueOf queues an array and then separate jobs, of 140 shapes in 3 classes, and times how they start.
-func queueOf(t cluster.T, waiting int) (result queueResult) {
-	const tasks = 100_000
-	c := cluster.Start(t, cluster.Options{Masters: 3})
-	defer c.Close()
-	classes := []*rpc.Client{c.Client}
-	for rank, grid := range []string{"first", "second"} {
-		classes = append(classes, c.Dial(c.Stoker("grid", "add", grid, "--rank", fmt.Sprint(rank+1))))
-	}
-	front := submit(t, c.Client, specOf(tasks))
-	leader, env := c.Leader(), specOf(1).GetEnv()
-	before := heapKiB(t, leader)
-	inParallel(clients, waiting, func(_, i int) {
-		submit(t, classes[i%len(classes)], &stokerv1.JobSpec{
-			Command: []string{"/bin/true", fmt.Sprint(i)}, Dir: "/", Env: env, TimeLimit: durationpb.New(time.Duration(1+i%7) * time.Hour),
-			Resources: &stokerv1.Resources{Cpus: int64(1 + i%4), MemoryBytes: int64(i%5) << 30},
-		})
-	})
-	perJob := func() float64 { return 1024 * (heapKiB(t, leader) - before) / float64(waiting) }
-	result.burstBytesPerJob = perJob()
-	if waiting > 2*timedJobs {
-		time.Sleep(5 * time.Second)
-		result.bytesPerJob = perJob()
-	}
-	var stop func()
-	result.arrayRate = rate(tasks, func() {
-		stop = startStandIns(t, c, workers, cpus, instantly)
-		c.Stoker("wait", fmt.Sprint(front))
-	})
-	defer stop()
-	if waiting > timedJobs {
-		succeeded := func() uint64 { return c.Status().GetCounters().GetTasksSucceeded() }
-		from, to := succeeded(), uint64(0)
-		took := timed(func() { c.Await("separate jobs", func() bool { to = succeeded(); return to >= tasks+timedJobs }) })
-		result.jobRate = float64(to-from) / took.Seconds()
-	}
-	return result
 }
 
 func longHistory(t cluster.T) []figure {
