@@ -165,13 +165,14 @@ func TestPromtoolAcceptsTheMetricsAndTheAlerts(t *testing.T) {
 	c.Launch(c.Command(promtool, "check", "rules", "--lint-fatal", rules)).Succeed()
 	c.Launch(c.Command(promtool, "test", "rules", absolute("testdata/alerts.yml"))).Succeed()
 
-	var scraped string
+	var bodies []string
 	for _, m := range c.Members() {
 		_, body := get(t, c, m, "/metrics", metricsToken)
 		c.Write("scraped", body)
 		c.Shell("promtool check metrics < scraped")
-		scraped += body
+		bodies = append(bodies, body)
 	}
+	scraped := strings.Join(bodies, "")
 	manual := metricName.FindAllString(string(cluster.Must(os.ReadFile("../docs/monitoring.md"))(t)), -1)
 	for _, family := range regexp.MustCompile(`# TYPE (stoker_\w+)`).FindAllStringSubmatch(scraped, -1) {
 		if !slices.Contains(manual, family[1]) {

@@ -29,8 +29,8 @@ func addGrid(c *cluster.Cluster, name, flags string) tenant {
 	return tenant{c, c.With("STOKER_TOKEN=" + token)}
 }
 
-func addLocalUser(c *cluster.Cluster, name string) tenant {
-	return tenant{c, c.With("STOKER_TOKEN=" + c.Stoker("token", "add", "--user", name))}
+func addAlice(c *cluster.Cluster) tenant {
+	return tenant{c, c.With("STOKER_TOKEN=" + c.Stoker("token", "add", "--user", "alice"))}
 }
 
 func (u tenant) do(words ...any) string          { return u.box.Stoker(wordsOf(words)...) }
@@ -53,7 +53,7 @@ func checkPrinted(t *testing.T, got, want string) {
 func TestQ4HoldSurvivesTheLeadersDeath(t *testing.T) {
 	t.Parallel()
 	c := cluster.Start(t, cluster.Options{Masters: 3, Workers: 1, Set: longHolds})
-	atlas, bio, alice := addGrid(c, "atlas", "--rank 1"), addGrid(c, "bio", "--rank 2"), addLocalUser(c, "alice")
+	atlas, bio, alice := addGrid(c, "atlas", "--rank 1"), addGrid(c, "bio", "--rank 2"), addAlice(c)
 	const offer = "offer --cpus 4 --key pilot -- sleep 600"
 	checkPrinted(t, bio.do(offer), "held 1")
 	checkPrinted(t, atlas.do("offer -- true"), "busy 2")
@@ -79,7 +79,7 @@ func TestQ4HoldSurvivesTheLeadersDeath(t *testing.T) {
 func TestQ4R5DeadlinesSurviveTheLeadersDeath(t *testing.T) {
 	t.Parallel()
 	c := cluster.Start(t, cluster.Options{Masters: 3, Workers: 1, Set: []string{"grid.hold=3s"}})
-	atlas, alice := addGrid(c, "atlas", "--rank 1"), addLocalUser(c, "alice")
+	atlas, alice := addGrid(c, "atlas", "--rank 1"), addAlice(c)
 	atlas.submit(t, "", "sleep 600").AwaitRunning(1)
 	leader := c.Leader()
 	checkPrinted(t, atlas.do("offer --cpus 3 -- true"), "held 2")
@@ -97,7 +97,7 @@ func TestQ4R5DeadlinesSurviveTheLeadersDeath(t *testing.T) {
 func TestR4PendingReservationSurvivesTheLeadersDeath(t *testing.T) {
 	t.Parallel()
 	c := cluster.Start(t, cluster.Options{Masters: 3, Workers: 1})
-	atlas, bio, alice := addGrid(c, "atlas", "--rank 1"), addGrid(c, "bio", "--rank 2"), addLocalUser(c, "alice")
+	atlas, bio, alice := addGrid(c, "atlas", "--rank 1"), addGrid(c, "bio", "--rank 2"), addAlice(c)
 	first, second := atlas.submit(t, "--cpus 2", "sleep 600"), bio.submit(t, "--cpus 2", "sleep 600")
 	waiter := alice.box.Start(strings.Fields("reserve --cpus 4 --for 1h --wait")...)
 	c.Await("the reservation", func() bool { return strings.Contains(waiter.Stderr(), "pending") })
@@ -120,7 +120,7 @@ func TestR4PendingReservationSurvivesTheLeadersDeath(t *testing.T) {
 func TestQ1Q6ChangeOfRankReordersWaitingWork(t *testing.T) {
 	t.Parallel()
 	c := cluster.Start(t, cluster.Options{Workers: 1, CPUs: 1})
-	atlas, bio, alice := addGrid(c, "atlas", "--rank 1"), addGrid(c, "bio", "--rank 2"), addLocalUser(c, "alice")
+	atlas, bio, alice := addGrid(c, "atlas", "--rank 1"), addGrid(c, "bio", "--rank 2"), addAlice(c)
 	blocker := alice.submit(t, "", "sleep 600")
 	// With --no-requeue there are no leases, which may still start while they are being recalled.
 	last := atlas.submit(t, "--no-requeue", "echo atlas >> order")
@@ -138,7 +138,7 @@ func TestQ1Q6ChangeOfRankReordersWaitingWork(t *testing.T) {
 func TestGridsTokenReachesOnlyItsOwnJobs(t *testing.T) {
 	t.Parallel()
 	c := cluster.Start(t, cluster.Options{Workers: 1, Set: longHolds})
-	atlas, bio, alice := addGrid(c, "atlas", "--rank 1"), addGrid(c, "bio", "--rank 2"), addLocalUser(c, "alice")
+	atlas, bio, alice := addGrid(c, "atlas", "--rank 1"), addGrid(c, "bio", "--rank 2"), addAlice(c)
 	own := atlas.submit(t, "--name own", "sleep 600")
 	others := []cluster.Job{bio.submit(t, "--name foreign", "sleep 600"), alice.submit(t, "--name foreign", "sleep 600")}
 	checkPrinted(t, bio.do("offer -- true"), "held 4")
@@ -174,7 +174,7 @@ func TestGridsTokenReachesOnlyItsOwnJobs(t *testing.T) {
 func TestCapsBindGridsAndLocalUsers(t *testing.T) {
 	t.Parallel()
 	c := cluster.Start(t, cluster.Options{Workers: 1, CPUs: 8, Set: longHolds})
-	atlas, alice := addGrid(c, "atlas", "--rank 1 --max-cpus 3 --max-waiting 4 --max-holds 1 --max-time 1h"), addLocalUser(c, "alice")
+	atlas, alice := addGrid(c, "atlas", "--rank 1 --max-cpus 3 --max-waiting 4 --max-holds 1 --max-time 1h"), addAlice(c)
 	c.Stoker("user", "set", "alice", "--max-cpus", "1", "--max-reserved", "2")
 
 	checkPrinted(t, atlas.do("offer -- true"), "held 1")
@@ -232,7 +232,7 @@ func TestEventStreamMissesNothingThroughAFailover(t *testing.T) {
 func TestP8LocalTaskGetsTheNextSlotUnderAFloodOfLeases(t *testing.T) {
 	t.Parallel()
 	c := cluster.Start(t, cluster.Options{Workers: 1, CPUs: 2, Set: []string{"preschedule.depth=50", "preschedule.timeout=1h"}})
-	atlas, alice := addGrid(c, "atlas", "--rank 1"), addLocalUser(c, "alice")
+	atlas, alice := addGrid(c, "atlas", "--rank 1"), addAlice(c)
 	// Each of the flood's tasks runs until it takes one line from the pipe, so the test frees the slots one by one.
 	cluster.Check(t, syscall.Mkfifo(c.Path("turns"), 0o666))
 	turns := cluster.Must(os.OpenFile(c.Path("turns"), os.O_RDWR, 0))(t)

@@ -72,7 +72,9 @@ func queueOf(t cluster.T, waiting int) (result queueResult) {
 	if waiting > timedJobs {
 		succeeded := func() uint64 { return c.Status().GetCounters().GetTasksSucceeded() }
 		from, to := succeeded(), uint64(0)
-		took := timed(func() { c.Await("separate jobs", func() bool { to = succeeded(); return to >= processes+tasks+timedJobs }) })
+		took := timed(func() {
+			c.Await("separate jobs", func() bool { to = succeeded(); return to >= processes+tasks+timedJobs })
+		})
 		result.jobRate = float64(to-from) / took.Seconds()
 	}
 	return result

@@ -68,9 +68,9 @@ func (s *standIn) exchange(client *rpc.Client) (answered bool) {
 	if err != nil {
 		return false
 	}
-	defer wire.CloseResponse()
+	defer func() { _ = wire.CloseResponse() }()
 	go func() {
-		defer wire.CloseRequest()
+		defer func() { _ = wire.CloseRequest() }()
 		for {
 			select {
 			case <-ctx.Done():

@@ -125,7 +125,7 @@ const line = "7 30 5 120.5 2 -1 -1 -1 600 1024 1 42 1 -1 -1 -1 -1 -1"
 func gzipped(text string) string {
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)
-	w.Write([]byte(text))
+	_, _ = w.Write([]byte(text)) // a buffer takes all
 	w.Close()
 	return packed.String()
 }

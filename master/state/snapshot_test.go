@@ -74,9 +74,8 @@ func TestAForkSharesNoTable(t *testing.T) {
 // A field that commonPart left out would be dropped from every job without a word.
 func TestEveryFieldOfASpecIsKept(t *testing.T) {
 	spec := &stokerv1.JobSpec{}
-	fields := reflect.ValueOf(spec).Elem()
-	for i := range fields.NumField() {
-		switch field := fields.Field(i); {
+	for _, field := range reflect.ValueOf(spec).Elem().Fields() {
+		switch {
 		case !field.CanSet():
 		case field.Kind() == reflect.Pointer:
 			field.Set(reflect.New(field.Type().Elem()))
