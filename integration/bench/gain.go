@@ -24,11 +24,11 @@ func preschedulingGain(t cluster.T) (figures []figure) {
 			mode := map[bool]string{true: "early", false: "periodic"}[early]
 			row[i] = figure{work: fmt.Sprintf("Tasks of %v, %s heartbeats, %v of delay", length, mode, delay), unit: tasksPerSecond, beside: "no leases"}
 			running.Go(func() { row[i].value = steadyRate(t, length, early, delay, "5%") })
-			if length < 100*time.Millisecond { // only these are short of CPU
+			if length < time.Second { // only these are short of CPU
 				running.Wait()
 			}
 			running.Go(func() { row[i].reference = steadyRate(t, length, early, delay, "0") })
-			if length < 100*time.Millisecond && early {
+			if length < time.Second && early {
 				running.Wait()
 			}
 		}

@@ -63,11 +63,21 @@ func shortTasks(t cluster.T) []figure {
 	}
 }
 
+// securely has the two clusters take turns, since the machine's speed drifts by more than the cost that it looks for.
 func securely(t cluster.T) []figure {
-	const tasks = 10_000
+	const turns, tasks = 5, 4000
+	secure := cluster.Start(t, cluster.Options{Masters: 3, Workers: workers, CPUs: cpus, TLS: true})
+	defer secure.Close()
+	plain := cluster.Start(t, cluster.Options{Masters: 3, Workers: workers, CPUs: cpus, Set: []string{"worker.cgroups=false"}})
+	defer plain.Close()
+	var secureSeconds, plainSeconds float64
+	for range turns {
+		secureSeconds += tasks / arrayRate(t, secure, tasks, "/bin/true")
+		plainSeconds += tasks / arrayRate(t, plain, tasks, "/bin/true")
+	}
 	return []figure{{
-		work: "10,000 × `/bin/true`, with mutual TLS and cgroups", value: freshRate(t, cluster.Options{Masters: 3, TLS: true}, tasks, "/bin/true"), unit: tasksPerSecond,
-		beside: "with neither", reference: freshRate(t, cluster.Options{Masters: 3, Set: []string{"worker.cgroups=false"}}, tasks, "/bin/true"), target: atLeast(0.9),
+		work: "20,000 × `/bin/true`, with mutual TLS and cgroups", value: turns * tasks / secureSeconds, unit: tasksPerSecond,
+		beside: "with neither", reference: turns * tasks / plainSeconds, target: atLeast(0.9),
 	}}
 }
 
