@@ -53,7 +53,7 @@ func requireReached(t *testing.T, counts tally, names ...string) {
 
 func TestFaults(t *testing.T) {
 	if testing.Short() {
-		*seeds = min(*seeds, 50)
+		*seeds = min(*seeds, 200)
 	}
 	counts := play(t, *firstSeed, *seeds, false)
 	if testing.Verbose() {
