@@ -50,7 +50,7 @@ func main() {
 	chart := flag.String("chart", "", "draw the rates of short tasks to this SVG file")
 	flag.Parse()
 	cluster.Main(func(t cluster.T) {
-		// In another locale, echo and sleep spend a third more CPU than true on loading it.
+		// Loading a UTF-8 locale makes echo take a third longer than true.
 		cluster.Check(t, os.Setenv("LC_ALL", "C"))
 		wanted := cluster.Must(regexp.Compile(*only))(t)
 		var all []figure

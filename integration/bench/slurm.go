@@ -15,12 +15,12 @@ import (
 
 const latencyRepeats = 21
 
-// latency times one trivial task from the client's start to its exit. It needs Slurm as besideSlurm does.
+// latency times one trivial task from the client's start to its exit. Without Slurm it times Stoker alone.
 func latency(t cluster.T) []figure {
 	c := cluster.Start(t, cluster.Options{Masters: 3, Workers: workers, CPUs: cpus})
-	defer c.Close()
 	f := figure{work: "`stoker run -- true` on an idle cluster", unit: "ms"}
 	f.value = typicalMilliseconds(latencyRepeats, func() { run(t, c.Command(cluster.Binary(t), "run", "--", "true")) })
+	c.Close()
 	if realslurm.Missing() == nil {
 		peer := startSlurm(t, cpus)
 		defer peer.Close()
