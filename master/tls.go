@@ -13,6 +13,7 @@ import (
 
 	"github.com/stoker/stoker/common/pki"
 	"github.com/stoker/stoker/common/quota"
+	"github.com/stoker/stoker/common/timing"
 	"github.com/stoker/stoker/config"
 	"github.com/stoker/stoker/master/internal/consensus"
 	"github.com/stoker/stoker/rpc"
@@ -115,10 +116,8 @@ func askToBeAdded(ctx context.Context, masters []string, own consensus.Options) 
 			return
 		}
 		own.Log.Error("the quorum has not added this master, which will ask again", "cause", err)
-		select {
-		case <-ctx.Done():
+		if !timing.Sleep(ctx, 5*time.Second) {
 			return
-		case <-time.After(5 * time.Second):
 		}
 	}
 }

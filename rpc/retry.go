@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
+
+	"github.com/stoker/stoker/common/timing"
 )
 
 // leaderFinder is the interceptor that sends each call to the leader.
@@ -122,12 +124,10 @@ func (s *search) pause(ctx context.Context, failure error) error {
 	}
 	// Waiting in proportion to the outage adds little to a failover, and asks little of masters in a long one.
 	delay := min(max(elapsed/20, 4*time.Millisecond), 500*time.Millisecond)
-	select {
-	case <-time.After(delay/2 + mathrand.N(delay)):
-		return nil
-	case <-ctx.Done():
+	if !timing.Sleep(ctx, delay/2+mathrand.N(delay)) {
 		return contextError(ctx, s.cause)
 	}
+	return nil
 }
 
 func contextError(ctx context.Context, lastFailure error) error {

@@ -9,6 +9,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/stoker/stoker/common/timing"
 	"github.com/stoker/stoker/rpc/stokerv1"
 	"github.com/stoker/stoker/rpc/stokerv1/stokerv1connect"
 	"github.com/stoker/stoker/worker/internal/output"
@@ -73,7 +74,7 @@ func (l *link) keepOpen(ctx context.Context) {
 			lastWarning = time.Now()
 			l.log.Warn("no leader answers; tasks carry on", "for", outage.Round(time.Second), "cause", err)
 		}
-		if !sleep(ctx, pause/2+rand.N(pause)) {
+		if !timing.Sleep(ctx, pause/2+rand.N(pause)) {
 			return
 		}
 	}

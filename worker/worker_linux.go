@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/timing"
 	"github.com/stoker/stoker/rpc/stokerv1"
 	"github.com/stoker/stoker/worker/internal/journal"
 	"github.com/stoker/stoker/worker/internal/node"
@@ -126,13 +127,13 @@ func (w *worker) keepJournal(ctx context.Context, book *journal.Journal) {
 			return
 		case <-w.journalDue:
 		}
-		if !sleep(ctx, journalAfter) {
+		if !timing.Sleep(ctx, journalAfter) {
 			return
 		}
 		if err := w.saveJournal(book, journalAfter); err != nil {
 			w.log.Error("cannot write the journal: if this worker dies, tasks that it has not reported run again", "error", err)
 			w.reviewJournal()
-			sleep(ctx, journalRetry)
+			timing.Sleep(ctx, journalRetry)
 		}
 	}
 }
@@ -166,17 +167,7 @@ func (w *worker) watchDatasets(ctx context.Context, profile *stokerv1.NodeProfil
 }
 
 func every(ctx context.Context, interval time.Duration, work func()) {
-	for sleep(ctx, interval) {
+	for timing.Sleep(ctx, interval) {
 		work()
-	}
-}
-
-// sleep reports whether ctx still lasts.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"crypto/x509"
 	"fmt"
 	"time"
+
+	"github.com/stoker/stoker/common/timing"
 )
 
 // Credential is what one member proves itself with. Its certificate is read for each handshake, so a renewed one is in
@@ -118,10 +120,8 @@ func (c *Credential) KeepFresh(ctx context.Context, renew Renewer, log Logger) {
 				log.Info("renewed this member's certificate")
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !timing.Sleep(ctx, min(max(pause, leastPause), mostPause)) {
 			return
-		case <-time.After(min(max(pause, leastPause), mostPause)):
 		}
 	}
 }

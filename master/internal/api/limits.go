@@ -13,6 +13,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/stoker/stoker/common/quota"
+	"github.com/stoker/stoker/common/timing"
 	"github.com/stoker/stoker/common/units"
 	"github.com/stoker/stoker/config"
 	"github.com/stoker/stoker/master/state"
@@ -127,12 +128,10 @@ func (g *guard) submit(ctx context.Context, account state.Owner) error {
 	if wait <= 0 {
 		return nil
 	}
-	select {
-	case <-time.After(wait):
-		return nil
-	case <-ctx.Done():
+	if !timing.Sleep(ctx, wait) {
 		return ctx.Err()
 	}
+	return nil
 }
 
 func (g *guard) book(p *pace, now time.Time) (wait time.Duration) {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/stoker/stoker/common/timing"
 )
 
 const (
@@ -131,7 +133,7 @@ func (n *Node[S]) Add(ctx context.Context, name, address string) error {
 
 func (n *Node[S]) awaitCatchUp(ctx context.Context, name, address string) error {
 	term, goal, began := n.raft.CurrentTerm(), n.raft.LastIndex(), time.Now()
-	for lastAnswer := began; n.leadsIn(term) && sleep(ctx, 20*time.Millisecond); {
+	for lastAnswer := began; n.leadsIn(term) && timing.Sleep(ctx, 20*time.Millisecond); {
 		other, err := n.vet(name, address)
 		switch {
 		case err == nil && other.LastIndex >= goal:
@@ -221,7 +223,7 @@ func (n *Node[S]) HandOver(ctx context.Context) (err error) {
 func (n *Node[S]) awaitSuccessor(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 2*n.options.ElectionTimeout)
 	defer cancel()
-	for leader, _ := n.Leader(); leader == "" && sleep(ctx, time.Millisecond); {
+	for leader, _ := n.Leader(); leader == "" && timing.Sleep(ctx, time.Millisecond); {
 		leader, _ = n.Leader()
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"github.com/stoker/stoker/common/timing"
 	"github.com/stoker/stoker/common/units"
 )
 
@@ -154,7 +155,7 @@ func (n *Node[S]) snapshotWhenDue() {
 		// Keeping one period's entries lets a follower that is receiving the last snapshot go on from it.
 		n.reconfigure(func(c *raft.ReloadableConfig) { c.TrailingLogs = entries })
 		if err := await(n.alive, n.raft.Snapshot()); err != nil {
-			sleep(n.alive, time.Second) // Raft has logged why
+			timing.Sleep(n.alive, time.Second) // Raft has logged why
 		}
 	}
 }
@@ -208,15 +209,5 @@ func await(ctx context.Context, future raft.Future) error {
 		return err
 	case <-ctx.Done():
 		return context.Cause(ctx)
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -15,6 +15,8 @@ import (
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
+
+	"github.com/stoker/stoker/common/timing"
 )
 
 const (
@@ -135,7 +137,7 @@ func (p patientStore) SetUint64(key []byte, value uint64) error {
 		if tries == 0 {
 			p.log.Error("cannot write to the data folder, and so take part in no election until that is mended", "error", err)
 		}
-		if !sleep(p.alive, 250*time.Millisecond) {
+		if !timing.Sleep(p.alive, 250*time.Millisecond) {
 			runtime.Goexit() // ends Raft's goroutine, which is stopping anyway; an error would panic and nil would lie
 		}
 	}

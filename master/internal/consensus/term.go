@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/stoker/stoker/common/timing"
 )
 
 // ErrDeposed says that a Term is over.
@@ -69,7 +71,7 @@ func (n *Node[S]) runTerm(parent context.Context, number uint64, lead func(conte
 		}
 	})
 	if err := await(ctx, n.raft.Barrier(0)); err != nil {
-		sleep(ctx, 10*time.Millisecond) // a hand-over is under way, and may yet fail
+		timing.Sleep(ctx, 10*time.Millisecond) // a hand-over is under way, and may yet fail
 		return
 	}
 	if n.leadsIn(number) && n.alive.Err() == nil {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/stoker/stoker/common/timing"
 )
 
 const (
@@ -56,7 +58,7 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, r
 		if err == nil && response.Term == request.Term {
 			t.noteContact(id, contact{request.Term, sent})
 		}
-		if err == nil || heartbeat || !sleep(t.alive, redialPause) || !t.stillLeads(id, target, request.Term) {
+		if err == nil || heartbeat || !timing.Sleep(t.alive, redialPause) || !t.stillLeads(id, target, request.Term) {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/stoker/stoker/common/timing"
 	"github.com/stoker/stoker/common/units"
 	"github.com/stoker/stoker/master/internal/report"
 	"github.com/stoker/stoker/master/state"
@@ -51,10 +52,8 @@ func (r *Recorder) Run(ctx context.Context, source Source) {
 	for {
 		// In the middle of each step, so that a late wake-up skips none.
 		next := time.Now().Round(interval).Add(interval / 2)
-		select {
-		case <-ctx.Done():
+		if !timing.Sleep(ctx, time.Until(next)) {
 			return
-		case <-time.After(time.Until(next)):
 		}
 		if leader, _ := source.Leader(); leader == "" {
 			continue // this master's state may be stale

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stoker/stoker/cmd/stoker/internal/display"
 	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/timing"
 	"github.com/stoker/stoker/rpc"
 	"github.com/stoker/stoker/rpc/stokerv1"
 )
@@ -118,7 +119,7 @@ func (p *Printer) drain(ctx context.Context, r *reading) error {
 			return p.console.Flush()
 		case piece.Problem != "":
 			p.waited[node] += retryPause
-			pause(ctx, retryPause)
+			timing.Sleep(ctx, retryPause)
 		case len(piece.Chunks) == 0 && r.attempt.Outcome == nil:
 			return nil
 		}
@@ -154,7 +155,7 @@ func (p *Printer) stream(ctx context.Context, r *reading) error {
 	for wait := retryPause; !r.done && ctx.Err() == nil; {
 		pieces, err := p.fetch(ctx, []*reading{r}, true)
 		if err != nil || pieces[0].Problem != "" {
-			pause(ctx, wait)
+			timing.Sleep(ctx, wait)
 			wait = min(2*wait, maxPause)
 			continue
 		}
@@ -191,11 +192,4 @@ func (p *Printer) fetch(ctx context.Context, batch []*reading, wait bool) ([]*st
 		err = fmt.Errorf("the master sent %d pieces of output for %d attempts", len(reply.Pieces), len(batch))
 	}
 	return reply.GetPieces(), err
-}
-
-func pause(ctx context.Context, wait time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(wait):
-	}
 }

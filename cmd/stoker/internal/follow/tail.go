@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stoker/stoker/cmd/stoker/internal/display"
+	"github.com/stoker/stoker/common/timing"
 	"github.com/stoker/stoker/rpc/stokerv1"
 )
 
@@ -45,10 +46,8 @@ func (t *tail) start(ctx context.Context, attempt *stokerv1.Attempt) {
 	t.live, t.liveDone = &reading{attempt: attempt}, make(chan struct{})
 	go func() {
 		defer close(t.liveDone)
-		select {
-		case <-ctx.Done():
+		if !timing.Sleep(ctx, liveAfter) {
 			return
-		case <-time.After(liveAfter):
 		}
 		if err := t.printer.stream(ctx, t.live); err != nil {
 			t.fail(err)

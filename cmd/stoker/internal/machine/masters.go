@@ -13,6 +13,7 @@ import (
 
 	"github.com/stoker/stoker/common/address"
 	"github.com/stoker/stoker/common/pki"
+	"github.com/stoker/stoker/common/timing"
 	"github.com/stoker/stoker/config"
 	"github.com/stoker/stoker/rpc"
 	"github.com/stoker/stoker/rpc/stokerv1"
@@ -48,10 +49,8 @@ func noteMasters(ctx context.Context, client *rpc.Client, file string, every tim
 				}
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !timing.Sleep(ctx, every) {
 			return
-		case <-time.After(every):
 		}
 	}
 }
