@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"runtime"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -87,7 +88,7 @@ func (s secrets) listen(address *net.TCPAddr, limits config.Limits) (net.Listene
 	}
 	server := s.credential.Server()
 	server.NextProtos = []string{"h2", "http/1.1"}
-	return tls.NewListener(listener, server), nil
+	return listenTLS(listener, server, max(1, runtime.GOMAXPROCS(0)/2)), nil
 }
 
 // keepFresh needs no quorum, so a cluster that was off for longer than a certificate holds still starts.

@@ -132,7 +132,7 @@ func Trust(authorityFile string) (*tls.Config, error) {
 }
 
 // Close releases the connections. End open calls first, through their contexts.
-func (c *Client) Close() { c.transport.http.CloseIdleConnections() }
+func (c *Client) Close() { c.transport.pool.close() }
 
 // leaderHint returns the leader's address if a master's refusal named it.
 func leaderHint(err error) string {

@@ -29,7 +29,8 @@ type fakeMaster struct {
 	watchEvents func(*stokerv1.WatchEventsRequest, *connect.ServerStream[stokerv1.WatchEventsResponse]) error
 	announce    string
 
-	server *http.Server
+	server      *http.Server
+	connections atomic.Int64
 }
 
 func (m *fakeMaster) Submit(ctx context.Context, _ *stokerv1.SubmitRequest) (*stokerv1.SubmitResponse, error) {
@@ -66,6 +67,10 @@ func (m *fakeMaster) start(t *testing.T) (address string) {
 		w.Header().Set(rpc.MastersHeader, m.announce)
 		mux.ServeHTTP(w, r)
 	})}
+	m.server.ConnContext = func(ctx context.Context, _ net.Conn) context.Context {
+		m.connections.Add(1)
+		return ctx
+	}
 	m.server.Protocols.SetUnencryptedHTTP2(true)
 	listener := listen(t)
 	go func() { _ = m.server.Serve(listener) }()
@@ -156,6 +161,35 @@ func TestFindsTheLeader(t *testing.T) {
 	t.Run("past a master that hangs", func(t *testing.T) {
 		wantJob(t, newClient(t, time.Minute, listen(t).Addr().String(), leader(7).start(t)), 7)
 	})
+}
+
+func TestCallsAtOnceShareConnections(t *testing.T) {
+	// Each connection has room for 100 until the master says more, and this one says 250.
+	for calls, most := range map[int]int64{100: 1, 600: 6} {
+		var arrived, ended sync.WaitGroup
+		arrived.Add(calls)
+		master := &fakeMaster{submit: func(http.Header) (uint64, error) {
+			arrived.Done()
+			arrived.Wait()
+			return 7, nil
+		}}
+		client, err := rpc.New(rpc.Options{Masters: []string{master.start(t)}, PingAfter: time.Minute})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for range calls {
+			ended.Go(func() {
+				if _, err := client.Jobs.Submit(t.Context(), &stokerv1.SubmitRequest{}); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		ended.Wait()
+		client.Close()
+		if made := master.connections.Load(); made > most {
+			t.Errorf("%d calls made %d connections", calls, made)
+		}
+	}
 }
 
 func TestNoMaster(t *testing.T) {

@@ -20,7 +20,8 @@ const (
 
 // transport dials masters and presents the credential. Nothing else in the client does either.
 type transport struct {
-	http    *http.Transport
+	scheme  string
+	pool    *pool
 	options Options
 	masters *directory
 }
@@ -28,27 +29,30 @@ type transport struct {
 func newTransport(options Options, masters *directory) *transport {
 	pingAfter := cmp.Or(options.PingAfter, defaultPingAfter)
 	dialer := &net.Dialer{Timeout: dialTimeout}
-	t := &transport{options: options, masters: masters, http: &http.Transport{
+	h2 := &http.Transport{
 		Protocols:           &http.Protocols{},
 		DialContext:         dialer.DialContext,
 		TLSHandshakeTimeout: handshakeTimeout,
 		DisableCompression:  true,
 		IdleConnTimeout:     time.Minute,
 		HTTP2:               &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingAfter},
-	}}
-	t.http.Protocols.SetHTTP2(options.TLS != nil)
-	t.http.Protocols.SetUnencryptedHTTP2(options.TLS == nil)
+	}
+	h2.Protocols.SetHTTP2(options.TLS != nil)
+	h2.Protocols.SetUnencryptedHTTP2(options.TLS == nil)
+	scheme := "http"
 	switch {
 	case options.Socket != "":
-		t.http.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
+		h2.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return dialer.DialContext(ctx, "unix", options.Socket)
 		}
 	case options.TLS != nil:
-		t.http.TLSClientConfig = options.TLS.Clone()
+		scheme, h2.TLSClientConfig = "https", options.TLS.Clone()
 	default:
 		dialer.Control = address.OnlyLoopback
 	}
-	return t
+	return &transport{scheme: scheme, options: options, masters: masters, pool: newPool(func(ctx context.Context, address string) (*http.ClientConn, error) {
+		return h2.NewClientConn(ctx, scheme, address)
+	})}
 }
 
 type addressKey struct{}
@@ -61,18 +65,22 @@ func sendTo(ctx context.Context, address string) context.Context {
 // Do implements connect.HTTPClient.
 func (t *transport) Do(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
-	request.URL.Scheme, request.URL.Host = "http", request.Context().Value(addressKey{}).(string)
-	if t.options.TLS != nil {
-		request.URL.Scheme = "https"
-	}
+	request.URL.Scheme, request.URL.Host = t.scheme, request.Context().Value(addressKey{}).(string)
 	if t.options.Socket != "" {
-		request.URL.Host = "localhost"
+		request.URL.Host = "localhost:80"
 	}
 	request.Host = request.URL.Host
 	if t.options.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+t.options.Token)
 	}
-	response, err := t.http.RoundTrip(request)
+	conn, err := t.pool.reserve(request.Context(), request.URL.Host)
+	if err != nil {
+		if request.Body != nil {
+			request.Body.Close()
+		}
+		return nil, err
+	}
+	response, err := conn.RoundTrip(request)
 	if err == nil && t.options.Socket == "" {
 		t.masters.learn(response.Header.Get(MastersHeader))
 	}
