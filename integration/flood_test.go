@@ -18,7 +18,8 @@ func TestOthersWorkThroughOneUsersFlood(t *testing.T) {
 	if testing.Short() {
 		t.Skip("takes all the CPU that there is")
 	}
-	c := cluster.Start(t, cluster.Options{Workers: 1, TLS: true, Set: []string{"limits.open_calls=256"}})
+	// Silence takes three intervals. At the default, that would test the machine's speed.
+	c := cluster.Start(t, cluster.Options{Workers: 1, TLS: true, Set: []string{"limits.open_calls=256", "heartbeat.interval=5s"}})
 	flooder, bob := c.Dial(addToken(t, c, &stokerv1.AddTokenRequest{User: "ann"})), c.Dial(addToken(t, c, &stokerv1.AddTokenRequest{User: "bob"}))
 	// A job's way from submission to its end takes heartbeats too.
 	medianJob := func() time.Duration {
