@@ -41,6 +41,9 @@ var ErrNeedsTLS = errors.New("not a loopback address, so it takes the certificat
 type Options struct {
 	// Masters holds addresses as host:port. One that answers is enough to find the others.
 	Masters []string
+	// LeaderFile may name a file in which short-lived programs pass on which of Masters led last, so as to try it first.
+	// Its folder is not made, and nothing fails for want of it.
+	LeaderFile string
 	// TLS verifies the masters: see Trust. Without it, only loopback addresses are dialled.
 	TLS *tls.Config
 	// Socket is the path of a member's Unix socket, in place of Masters and TLS. It knows the caller without a Token.
@@ -79,14 +82,14 @@ type Client struct {
 // New makes a Client. It connects at the first call.
 func New(options Options) (*Client, error) {
 	if options.Socket != "" {
-		options.Masters, options.TLS = []string{options.Socket}, nil
+		options.Masters, options.TLS, options.LeaderFile = []string{options.Socket}, nil, ""
 	} else if err := checkMasters(options); err != nil {
 		return nil, err
 	}
 	if err := checkToken(options.Token); err != nil {
 		return nil, err
 	}
-	c := &Client{connectTimeout: options.ConnectTimeout, masters: newDirectory(options.Masters)}
+	c := &Client{connectTimeout: options.ConnectTimeout, masters: newDirectory(options.Masters, options.LeaderFile)}
 	c.transport = newTransport(options, c.masters)
 
 	const base = "http://master" // the transport puts in each try's address

@@ -6,6 +6,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -161,6 +163,31 @@ func TestFindsTheLeader(t *testing.T) {
 	t.Run("past a master that hangs", func(t *testing.T) {
 		wantJob(t, newClient(t, time.Minute, listen(t).Addr().String(), leader(7).start(t)), 7)
 	})
+}
+
+func TestLeaderFileSparesTheNextClientTheSearch(t *testing.T) {
+	file, other := filepath.Join(t.TempDir(), "leader"), leader(1).start(t)
+	if err := os.WriteFile(file, []byte(other), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	first, second := follower(""), leader(7)
+	masters := []string{first.start(t), second.start(t), leader(8).start(t)}
+	submit := func(file string, want uint64, visitsToFirst int64) {
+		t.Helper()
+		client, err := rpc.New(rpc.Options{Masters: masters, LeaderFile: file})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer client.Close()
+		if wantJob(t, client, want); first.connections.Load() != visitsToFirst {
+			t.Errorf("the follower has had %d visits, not %d", first.connections.Load(), visitsToFirst)
+		}
+	}
+	submit(file, 7, 1) // not another cluster's leader
+	submit(file, 7, 1)
+	second.server.Close()
+	submit(file, 8, 1)
+	submit(filepath.Join(file, "cannot be made"), 8, 2)
 }
 
 func TestCallsAtOnceShareConnections(t *testing.T) {

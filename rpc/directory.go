@@ -1,14 +1,19 @@
 package rpc
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/stoker/stoker/common/pki"
 )
 
 // directory knows the masters, and which of them probably leads.
 type directory struct {
 	configured []string
+	leaderFile string
+	firstGuess string
 
 	mu        sync.Mutex
 	announced string   // the latest MastersHeader
@@ -17,9 +22,19 @@ type directory struct {
 	leader    string
 }
 
-func newDirectory(configured []string) *directory {
+func newDirectory(configured []string, leaderFile string) *directory {
 	configured = slices.Clone(configured)
-	return &directory{configured: configured, all: configured, leader: configured[0]}
+	// The file only picks among the configured, since it may be another cluster's, which must not see this one's token.
+	last, _ := os.ReadFile(leaderFile)
+	turn := max(slices.Index(configured, string(last)), 0)
+	return &directory{configured: configured, leaderFile: leaderFile, firstGuess: configured[turn], all: configured, turn: turn, leader: configured[turn]}
+}
+
+// passOn tells later clients of the master that answered, if they would have guessed wrong.
+func (d *directory) passOn(address string) {
+	if d.leaderFile != "" && address != d.firstGuess && slices.Contains(d.configured, address) {
+		_ = pki.WriteFile(d.leaderFile, []byte(address), 0o600) // without it they only take longer
+	}
 }
 
 func (d *directory) probableLeader() string {

@@ -73,7 +73,9 @@ func (s *stream) Receive(message any) error {
 // observe learns from the outcome of one try. It returns "unavailable" for all that another master may do better.
 func (c *Client) observe(ctx context.Context, address string, err error) error {
 	if err == nil {
-		c.connected.Store(true)
+		if !c.connected.Swap(true) {
+			c.masters.passOn(address)
+		}
 		return nil
 	}
 	code := connect.CodeOf(err)

@@ -4,9 +4,10 @@ package ids
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/stoker/stoker/common/lazy"
 )
 
 type (
@@ -67,12 +68,12 @@ func ParseTask(text string) (Task, error) {
 
 const maxName = 64
 
-var namePattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.@-]*$`)
+var namePattern = lazy.Regexp(`^[A-Za-z0-9_][A-Za-z0-9_.@-]*$`)
 
 // CheckName vets the name of a node, user, grid, dataset, label or resource; kind says which.
 // Such names go into paths, variables and tables, so they are kept plain.
 func CheckName(kind, name string) error {
-	if len(name) > maxName || !namePattern.MatchString(name) {
+	if len(name) > maxName || !namePattern().MatchString(name) {
 		return fmt.Errorf("%s name %.80q is not valid: use 1 to 64 letters, digits and _ . @ -, and start with a letter, digit or _", kind, name)
 	}
 	return nil

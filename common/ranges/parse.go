@@ -3,20 +3,20 @@ package ranges
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/stoker/stoker/common/ids"
+	"github.com/stoker/stoker/common/lazy"
 )
 
-var spanPattern = regexp.MustCompile(`^(\d+)(?:-(\d+)(?::(\d+))?)?$`)
+var spanPattern = lazy.Regexp(`^(\d+)(?:-(\d+)(?::(\d+))?)?$`)
 
 // Parse reads indexes such as 1,5,10-20:2.
 func Parse(text string) (Set, error) {
 	var spans []Span
 	for part := range strings.SplitSeq(text, ",") {
-		match := spanPattern.FindStringSubmatch(strings.TrimSpace(part))
+		match := spanPattern().FindStringSubmatch(strings.TrimSpace(part))
 		if match == nil {
 			return nil, fmt.Errorf("%q is not an index or a range: write, for example, 1-1000 or 1,5,10-20:2", part)
 		}

@@ -4,11 +4,12 @@ package units
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/stoker/stoker/common/lazy"
 )
 
 // Bytes is a size.
@@ -24,13 +25,13 @@ const (
 )
 
 var (
-	sizePattern = regexp.MustCompile(`^(\d+\.?\d*|\.\d+) *(?:([kmgtp])i?b?|b)$`)
+	sizePattern = lazy.Regexp(`^(\d+\.?\d*|\.\d+) *(?:([kmgtp])i?b?|b)$`)
 	sizeUnits   = map[string]Bytes{"": 1, "k": KiB, "m": MiB, "g": GiB, "t": TiB, "p": PiB}
 )
 
 // ParseBytes reads a size such as 512M, 1.5G, 2GiB or 2gb.
 func ParseBytes(text string) (Bytes, error) {
-	match := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
+	match := sizePattern().FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
 	if match == nil {
 		return 0, fmt.Errorf("%q is not a size: write a number with a unit (K, M, G or T), such as 512M or 1.5G", text)
 	}

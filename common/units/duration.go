@@ -3,10 +3,11 @@ package units
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/stoker/stoker/common/lazy"
 )
 
 // Day is 24 hours.
@@ -16,14 +17,14 @@ const Day = 24 * time.Hour
 const MaxDuration = 3650 * Day
 
 var (
-	clockPattern    = regexp.MustCompile(`^(\d+):([0-5]\d):([0-5]\d)$`)
-	durationPattern = regexp.MustCompile(`^(?:(\d+(?:\.\d+)?)d)?((?:\d+(?:\.\d+)?(?:h|ms|m|s|us|ns))*)$`)
+	clockPattern    = lazy.Regexp(`^(\d+):([0-5]\d):([0-5]\d)$`)
+	durationPattern = lazy.Regexp(`^(?:(\d+(?:\.\d+)?)d)?((?:\d+(?:\.\d+)?(?:h|ms|m|s|us|ns))*)$`)
 )
 
 // ParseDuration reads a duration such as 90s, 1h30m, 2d or 01:30:00.
 func ParseDuration(text string) (time.Duration, error) {
-	plain := clockPattern.ReplaceAllString(strings.ToLower(strings.TrimSpace(text)), "${1}h${2}m${3}s")
-	match := durationPattern.FindStringSubmatch(plain)
+	plain := clockPattern().ReplaceAllString(strings.ToLower(strings.TrimSpace(text)), "${1}h${2}m${3}s")
+	match := durationPattern().FindStringSubmatch(plain)
 	if match == nil || plain == "" {
 		return 0, fmt.Errorf("%q is not a duration: write a number with a unit (s, m, h or d), such as 90s, 1h30m or 2d, or 01:30:00", text)
 	}

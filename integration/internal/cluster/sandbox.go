@@ -29,6 +29,7 @@ func NewSandbox(t T) *Sandbox {
 	s := &Sandbox{t: t, Dir: Must(os.MkdirTemp(Must(workspace())(t), "box-"))(t)}
 	t.Cleanup(func() { clearAway(s.Dir) })
 	Check(t, os.Chmod(s.Dir, 0o755))
+	Check(t, os.Mkdir(s.Path("home"), 0o755))
 	s.Env = append(slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "STOKER_") }),
 		markVariable+"="+s.Dir+"/",
 		"STOKER_HOME="+s.Path("home"),

@@ -26,8 +26,6 @@ const (
 	envelopeSize   = checksumOffset + 4
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
 func seal(kind entryKind, term uint64, data []byte) []byte {
 	envelope := binary.BigEndian.AppendUint64(append(make([]byte, 0, envelopeSize), byte(kind)), term)
 	return binary.BigEndian.AppendUint32(envelope, checksum(envelope, data))
@@ -45,5 +43,8 @@ func unseal(log *raft.Log) (kind entryKind, term uint64, err error) {
 }
 
 func checksum(head, data []byte) uint32 {
-	return crc32.Update(crc32.Checksum(head, castagnoli), castagnoli, data)
+	return crc32.Update(crc32.Checksum(head, castagnoli()), castagnoli(), data)
 }
+
+// castagnoli is made once, at its first use, and not at the start of every command.
+func castagnoli() *crc32.Table { return crc32.MakeTable(crc32.Castagnoli) }

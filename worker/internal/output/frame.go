@@ -47,10 +47,7 @@ const (
 	headerSize = 4 + entrySize
 )
 
-var (
-	order      = binary.LittleEndian
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-)
+var order = binary.LittleEndian
 
 func (e entry) end() uint32 { return e.position + e.length }
 
@@ -78,7 +75,7 @@ func decodeEntry(b []byte) entry {
 // encodeFrame overwrites buffer.
 func encodeFrame(buffer []byte, e entry, data []byte) []byte {
 	frame := append(e.appendTo(append(buffer[:0], 0, 0, 0, 0)), data...)
-	order.PutUint32(frame, crc32.Checksum(frame[4:], castagnoli))
+	order.PutUint32(frame, crc32.Checksum(frame[4:], castagnoli()))
 	return frame
 }
 
@@ -94,9 +91,12 @@ func scanFrames(segment io.Reader) (entries []entry) {
 			return entries
 		}
 		_, err := io.ReadFull(reader, frame[headerSize:headerSize+e.length])
-		if err != nil || order.Uint32(frame) != crc32.Checksum(frame[4:headerSize+e.length], castagnoli) {
+		if err != nil || order.Uint32(frame) != crc32.Checksum(frame[4:headerSize+e.length], castagnoli()) {
 			return entries
 		}
 		entries = append(entries, e)
 	}
 }
+
+// castagnoli is made once, at its first use, and not at the start of every command.
+func castagnoli() *crc32.Table { return crc32.MakeTable(crc32.Castagnoli) }

@@ -7,11 +7,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"regexp"
 	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/stoker/stoker/common/lazy"
 )
 
 // brandLimit has had no effect since Linux 2.4. Its soft value passes through fork, exec, setsid and setuid, so it
@@ -52,14 +53,14 @@ func (b Brand) scan() (map[uint32][]int, error) {
 	return found, err
 }
 
-var brandLimitLine = regexp.MustCompile(`Max file locks +(\d+)`)
+var brandLimitLine = lazy.Regexp(`Max file locks +(\d+)`)
 
 func markOf(pid int, root bool) uint64 {
 	var limit unix.Rlimit
 	err := unix.Prlimit(pid, brandLimit, nil, &limit)
 	if root && errors.Is(err, unix.EPERM) { // root in a container lacks CAP_SYS_RESOURCE, but may still kill
 		limits, _ := os.ReadFile(fmt.Sprintf("/proc/%d/limits", pid))
-		if match := brandLimitLine.FindSubmatch(limits); match != nil {
+		if match := brandLimitLine().FindSubmatch(limits); match != nil {
 			limit.Cur, _ = strconv.ParseUint(string(match[1]), 10, 64)
 		}
 	}

@@ -5,10 +5,11 @@ package process
 import (
 	"maps"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/stoker/stoker/common/lazy"
 )
 
 const datasetPrefix = "STOKER_DATA_"
@@ -20,7 +21,7 @@ var notInherited = []string{
 	"TMPDIR", "CUDA_VISIBLE_DEVICES",
 }
 
-var notInVariableName = regexp.MustCompile(`[^A-Z0-9_]`)
+var notInVariableName = lazy.Regexp(`[^A-Z0-9_]`)
 
 // sharedEnvironment returns the variables that all of a job's tasks see, and its PATH.
 func (j *job) sharedEnvironment(datasets map[string]string) (env []string, path string) {
@@ -37,7 +38,7 @@ func (j *job) sharedEnvironment(datasets map[string]string) (env []string, path 
 	}
 	for _, name := range j.spec.Datasets {
 		if _, err := os.Stat(datasets[name]); err == nil {
-			values[datasetPrefix+notInVariableName.ReplaceAllString(strings.ToUpper(name), "_")] = datasets[name]
+			values[datasetPrefix+notInVariableName().ReplaceAllString(strings.ToUpper(name), "_")] = datasets[name]
 		}
 	}
 	values["PWD"] = j.dir

@@ -5,12 +5,12 @@ package process
 import (
 	"fmt"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/stoker/stoker/common/lazy"
 	"github.com/stoker/stoker/common/units"
 )
 
@@ -57,11 +57,11 @@ func residentMemory(pid int) units.Bytes {
 }
 
 // Mapped files are left out: the kernel can drop their pages, as it would under a cgroup's limit.
-var proportionalLine = regexp.MustCompile(`(?m)^Pss_(?:Anon|Shmem): +(\d+) kB`)
+var proportionalLine = lazy.Regexp(`(?m)^Pss_(?:Anon|Shmem): +(\d+) kB`)
 
 func proportionalMemory(pid int) (size units.Bytes) {
 	rollup, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
-	matches := proportionalLine.FindAllSubmatch(rollup, -1)
+	matches := proportionalLine().FindAllSubmatch(rollup, -1)
 	if matches == nil { // before Linux 5.3, or without the right to read it
 		return residentMemory(pid)
 	}

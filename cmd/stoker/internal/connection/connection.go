@@ -56,6 +56,9 @@ func Home() (string, error) {
 // SettingsFile returns the path of the client's settings.
 func SettingsFile(home string) string { return filepath.Join(home, "client.toml") }
 
+// LeaderFile returns the path where commands note which master led last.
+func LeaderFile(home string) string { return filepath.Join(home, "leader") }
+
 // ReadSettings reads the client's settings. With no such file, they are the defaults.
 func ReadSettings(home string) (config.Settings, error) {
 	// After su or sudo, HOME may be another's, and a service's may be /dev/null.
@@ -124,6 +127,9 @@ func find() (options rpc.Options, err error) {
 		return options, fmt.Errorf("there is a token but no master to show it to: set %s, or masters in %s", MastersVariable, file)
 	case options.Token == "":
 		return options, fmt.Errorf("there is no token for the cluster: set %s, or token_file in %s", TokenVariable, file)
+	}
+	if homeless == nil {
+		options.LeaderFile = LeaderFile(home)
 	}
 	if authority = cmp.Or(authority, settings.TLS.Authority); authority != "" {
 		options.TLS, err = rpc.Trust(authority)

@@ -4,7 +4,6 @@ package display
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/stoker/stoker/cmd/stoker/internal/signals"
+	"github.com/stoker/stoker/common/lazy"
 	"github.com/stoker/stoker/rpc/stokerv1"
 )
 
@@ -77,13 +77,13 @@ func Pairs[V any](pairs map[string]V) string {
 	return strings.Join(parts, ",")
 }
 
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./{}-]+$`)
+var plainWord = lazy.Regexp(`^[\w@%+=:,./{}-]+$`)
 
 // Command writes arguments as one would type them to a shell.
 func Command(arguments []string) string {
 	words := slices.Clone(arguments)
 	for i, word := range words {
-		if !plainWord.MatchString(word) {
+		if !plainWord().MatchString(word) {
 			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}

@@ -25,10 +25,7 @@ func Run(ctx context.Context, client *rpc.Client, console *display.Console,
 ) (*stokerv1.Job, error) {
 	interrupted, release := onInterrupt(ctx)
 	defer release()
-	// With SIGPIPE caught, a write to a closed pipe fails instead of ending this process.
-	brokenPipe := make(chan os.Signal, 1)
-	signal.Notify(brokenPipe, syscall.SIGPIPE)
-	defer signal.Stop(brokenPipe)
+	signal.Ignore(syscall.SIGPIPE) // a write to a closed pipe then fails, instead of ending this process
 
 	submitting, giveUp := context.WithCancel(ctx)
 	defer giveUp()

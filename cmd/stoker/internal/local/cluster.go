@@ -121,7 +121,7 @@ func (c *Cluster) Down() error { return c.stop(func(*member) bool { return true 
 func (c *Cluster) Purge() error {
 	client, err := connection.ReadSettings(c.home)
 	if err == nil && c.owns(client) {
-		err = os.Remove(connection.SettingsFile(c.home))
+		err = errors.Join(os.Remove(connection.SettingsFile(c.home)), os.RemoveAll(connection.LeaderFile(c.home)))
 	}
 	if len(c.masters) == 0 {
 		return err // a folder of that name is not ours

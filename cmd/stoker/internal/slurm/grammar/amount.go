@@ -3,10 +3,10 @@ package grammar
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 
+	"github.com/stoker/stoker/common/lazy"
 	"github.com/stoker/stoker/common/units"
 )
 
@@ -31,11 +31,11 @@ func ParsePositive(text string) (int64, error) {
 	return count, err
 }
 
-var memoryPattern = regexp.MustCompile(`^(\d+(?:\.\d+)?)(?:([KMGT])(?:I?B)?)?$`)
+var memoryPattern = lazy.Regexp(`^(\d+(?:\.\d+)?)(?:([KMGT])(?:I?B)?)?$`)
 
 // ParseMemory reads a size, which is MiB if it has no unit, and rounds it up to whole MiB.
 func ParseMemory(text string) (units.Bytes, error) {
-	match := memoryPattern.FindStringSubmatch(strings.ToUpper(strings.TrimSpace(text)))
+	match := memoryPattern().FindStringSubmatch(strings.ToUpper(strings.TrimSpace(text)))
 	if match == nil {
 		return 0, fmt.Errorf("%q is not a size: write MiB, or a number with K, M, G or T", text)
 	}

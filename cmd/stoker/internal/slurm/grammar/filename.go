@@ -1,9 +1,10 @@
 package grammar
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/stoker/stoker/common/lazy"
 )
 
 const (
@@ -12,7 +13,7 @@ const (
 	NoIndex = "4294967294"
 )
 
-var fileField = regexp.MustCompile(`%(\d*)([%A-Za-z])`)
+var fileField = lazy.Regexp(`%(\d*)([%A-Za-z])`)
 
 // FileFields gives the value of each letter of a file name's pattern, padded to a width if it is a number.
 type FileFields func(letter byte, width int) (value string, known bool)
@@ -24,7 +25,7 @@ func RewriteFileName(pattern string, fields FileFields, literal func(string) str
 	}
 	var name strings.Builder
 	done := 0
-	for _, at := range fileField.FindAllStringSubmatchIndex(pattern, -1) {
+	for _, at := range fileField().FindAllStringSubmatchIndex(pattern, -1) {
 		width, _ := strconv.Atoi(pattern[at[2]:at[3]])
 		value, known := literal("%"), true
 		if letter := pattern[at[4]]; letter != '%' {

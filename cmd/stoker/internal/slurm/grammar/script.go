@@ -3,8 +3,9 @@ package grammar
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
+
+	"github.com/stoker/stoker/common/lazy"
 )
 
 const (
@@ -19,7 +20,7 @@ type Directive struct {
 }
 
 // lookalike matches what is meant as a directive and is not one. "##SBATCH" and "# SBATCH" are meant as comments.
-var lookalike = regexp.MustCompile(`^\s*#(?:(?i:SBATCH)|PBS|BSUB)\s+-`)
+var lookalike = lazy.Regexp(`^\s*#(?:(?i:SBATCH)|PBS|BSUB)\s+-`)
 
 // Directives reads the #SBATCH lines before a script's first command, and warns of those that do not count.
 func Directives(script []byte) (directives []Directive, warnings []string, err error) {
@@ -37,7 +38,7 @@ func Directives(script []byte) (directives []Directive, warnings []string, err e
 			directives = append(directives, Directive{number, words})
 		case trimmed != "" && trimmed[0] != '#':
 			inHeader = false
-		case lookalike.MatchString(line):
+		case lookalike().MatchString(line):
 			why := "a directive starts its line with " + directivePrefix
 			if !inHeader {
 				why = "it comes after the script's first command"

@@ -3,15 +3,15 @@ package grammar
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/stoker/stoker/common/lazy"
 	"github.com/stoker/stoker/common/units"
 )
 
-var limitPattern = regexp.MustCompile(`^(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?$`)
+var limitPattern = lazy.Regexp(`^(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?$`)
 
 // ParseLimit reads a time limit. Zero is none.
 func ParseLimit(text string) (time.Duration, error) {
@@ -20,7 +20,7 @@ func ParseLimit(text string) (time.Duration, error) {
 	case "UNLIMITED", "INFINITE", "-1":
 		return 0, nil
 	}
-	match := limitPattern.FindStringSubmatch(text)
+	match := limitPattern().FindStringSubmatch(text)
 	if match == nil {
 		return 0, fmt.Errorf("%q is not a time: write minutes, M:S, H:M:S, D-H, D-H:M, D-H:M:S or UNLIMITED", text)
 	}
@@ -65,7 +65,7 @@ func CPUClock(d time.Duration) string {
 // MomentLayout is how listings write a moment, in local time.
 const MomentLayout = "2006-01-02T15:04:05"
 
-var relativeMoment = regexp.MustCompile(`^now([+-]\d{1,9})(?:(second|minute|hour|day|week)s?)?$`)
+var relativeMoment = lazy.Regexp(`^now([+-]\d{1,9})(?:(second|minute|hour|day|week)s?)?$`)
 
 // ParseMoment reads a moment as sacct's --starttime does.
 func ParseMoment(text string, now time.Time) (time.Time, error) {
@@ -76,7 +76,7 @@ func ParseMoment(text string, now time.Time) (time.Time, error) {
 	if moment, ok := named[strings.ToLower(text)]; ok {
 		return moment, nil
 	}
-	if match := relativeMoment.FindStringSubmatch(strings.ToLower(text)); match != nil {
+	if match := relativeMoment().FindStringSubmatch(strings.ToLower(text)); match != nil {
 		count, _ := strconv.ParseInt(match[1], 10, 64)
 		seconds := map[string]int64{"": 1, "second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400}[match[2]]
 		return time.Unix(now.Unix()+count*seconds, 0), nil

@@ -3,7 +3,6 @@ package view
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/stoker/stoker/cmd/stoker/internal/display"
 	"github.com/stoker/stoker/cmd/stoker/internal/slurm/grammar"
+	"github.com/stoker/stoker/common/lazy"
 )
 
 const (
@@ -46,8 +46,8 @@ type Layout[T any] struct {
 }
 
 var (
-	letterColumn = regexp.MustCompile(`(?s)^(\.?)(\d*|#)([A-Za-z])(.*)$`)
-	namedColumn  = regexp.MustCompile(`(?s)^([A-Za-z_-]+)(:(\.?)(\d*)(.*))?$`)
+	letterColumn = lazy.Regexp(`(?s)^(\.?)(\d*|#)([A-Za-z])(.*)$`)
+	namedColumn  = lazy.Regexp(`(?s)^([A-Za-z_-]+)(:(\.?)(\d*)(.*))?$`)
 )
 
 // ByLetter reads a format such as "%.8i %j".
@@ -55,7 +55,7 @@ func (f Fields[T]) ByLetter(format string) (layout Layout[T], err error) {
 	parts := strings.Split(format, "%")
 	layout.prefix = parts[0]
 	for _, part := range parts[1:] {
-		match := letterColumn.FindStringSubmatch(part)
+		match := letterColumn().FindStringSubmatch(part)
 		at := slices.IndexFunc(f, func(f field[T]) bool { return match != nil && f.letter == match[3] })
 		if at < 0 || part == "all" {
 			return layout, fmt.Errorf("the format has no field %%%.8s: use one of %s", part, f.Letters())
@@ -68,7 +68,7 @@ func (f Fields[T]) ByLetter(format string) (layout Layout[T], err error) {
 // ByName reads a format such as "JobID:.8,Name".
 func (f Fields[T]) ByName(format string) (layout Layout[T], err error) {
 	for part := range strings.SplitSeq(format, ",") {
-		match := namedColumn.FindStringSubmatch(part)
+		match := namedColumn().FindStringSubmatch(part)
 		at := slices.IndexFunc(f, func(f field[T]) bool { return match != nil && strings.EqualFold(f.name, match[1]) })
 		if at < 0 {
 			return layout, fmt.Errorf("the format has no field %.40q: use one of %s", part, f.Names())

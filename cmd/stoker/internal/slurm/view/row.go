@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os/user"
 	"path"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/stoker/stoker/cmd/stoker/internal/slurm/grammar"
 	"github.com/stoker/stoker/cmd/stoker/internal/slurm/request"
+	"github.com/stoker/stoker/common/lazy"
 	"github.com/stoker/stoker/common/ranges"
 	"github.com/stoker/stoker/common/resource"
 	"github.com/stoker/stoker/common/units"
@@ -203,7 +203,7 @@ func writeMoment(t time.Time, unknown string) string {
 	return t.Local().Format(grammar.MomentLayout)
 }
 
-var apiField = regexp.MustCompile(`%(\d*)([jaNux%])`)
+var apiField = lazy.Regexp(`%(\d*)([jaNux%])`)
 
 // file is where one of the job's streams goes, as far as is known by now.
 func (r Row) file(pattern string) string {
@@ -214,8 +214,8 @@ func (r Row) file(pattern string) string {
 	if r.indexes.Count() == 1 {
 		values["a"] = fmt.Sprint(r.indexes[0].First)
 	}
-	name := apiField.ReplaceAllStringFunc(pattern, func(field string) string {
-		match := apiField.FindStringSubmatch(field)
+	name := apiField().ReplaceAllStringFunc(pattern, func(field string) string {
+		match := apiField().FindStringSubmatch(field)
 		value := values[match[2]]
 		if width, err := strconv.ParseUint(match[1], 10, 5); err == nil && value != "" && strings.ContainsAny(match[2], "ja") {
 			return grammar.Pad(value, int(width))
