@@ -51,7 +51,7 @@ const (
 
 func addToken(t *testing.T, c *cluster.Cluster, request *stokerv1.AddTokenRequest) (token string) {
 	token, request.TokenSha256 = rpc.NewToken()
-	cluster.Must(c.Client.Accounts.AddToken(t.Context(), request))(t)
+	cluster.Must(c.Client.Accounts().AddToken(t.Context(), request))(t)
 	return token
 }
 
@@ -176,20 +176,20 @@ func TestAWorkerSpeaksOnlyForItself(t *testing.T) {
 	beat := &stokerv1.ExchangeRequest{Heartbeat: &stokerv1.Heartbeat{
 		Profile: &stokerv1.NodeProfile{Name: "a", Capacity: &stokerv1.Resources{Cpus: 1}}, Instance: "first", Boot: 1,
 	}}
-	forged := cluster.Must(b.Workers.Exchange(t.Context()))(t)
+	forged := cluster.Must(b.Workers().Exchange(t.Context()))(t)
 	defer func() { _ = forged.CloseRequest() }()
 	cluster.Check(t, forged.Send(beat))
 	if _, err := forged.Receive(); connect.CodeOf(err) != connect.CodePermissionDenied || c.Node("a") != nil {
 		t.Fatalf("b's heartbeat for a: %v", err)
 	}
 
-	own := cluster.Must(a.Workers.Exchange(t.Context()))(t)
+	own := cluster.Must(a.Workers().Exchange(t.Context()))(t)
 	defer func() { _ = own.CloseRequest() }()
 	cluster.Check(t, own.Send(beat))
 	cluster.Must(own.Receive())(t)
 	job, read := c.Submit("--", "true"), make(chan string, 1)
 	go func() {
-		reply, _ := c.Client.Jobs.ReadOutput(t.Context(), &stokerv1.ReadOutputRequest{Job: job.ID, Refs: []*stokerv1.OutputRef{{Node: "a"}}})
+		reply, _ := c.Client.Jobs().ReadOutput(t.Context(), &stokerv1.ReadOutputRequest{Job: job.ID, Refs: []*stokerv1.OutputRef{{Node: "a"}}})
 		read <- reply.String()
 	}()
 	var asked *stokerv1.OutputRequest
@@ -197,7 +197,7 @@ func TestAWorkerSpeaksOnlyForItself(t *testing.T) {
 		asked = cluster.Must(own.Receive())(t).GetOutputRequest()
 	}
 	deliver := func(from *rpc.Client, text string) error {
-		_, err := from.Workers.DeliverOutput(t.Context(), &stokerv1.DeliverOutputRequest{Id: asked.Id, Pieces: []*stokerv1.OutputPiece{{Problem: text}}})
+		_, err := from.Workers().DeliverOutput(t.Context(), &stokerv1.DeliverOutputRequest{Id: asked.Id, Pieces: []*stokerv1.OutputPiece{{Problem: text}}})
 		return err
 	}
 	if err := deliver(b, "forged"); connect.CodeOf(err) != connect.CodePermissionDenied {

@@ -26,7 +26,7 @@ func TestOthersWorkThroughOneUsersFlood(t *testing.T) {
 		var times []time.Duration
 		for range 15 {
 			began := time.Now()
-			reply := cluster.Must(bob.Jobs.Submit(t.Context(), &stokerv1.SubmitRequest{Spec: &stokerv1.JobSpec{Command: []string{"true"}, Dir: "/"}}))(t)
+			reply := cluster.Must(bob.Jobs().Submit(t.Context(), &stokerv1.SubmitRequest{Spec: &stokerv1.JobSpec{Command: []string{"true"}, Dir: "/"}}))(t)
 			for _, err := range bob.FollowJob(t.Context(), &stokerv1.WatchJobRequest{Job: reply.Job}) {
 				cluster.Check(t, err)
 			}
@@ -48,9 +48,9 @@ func TestOthersWorkThroughOneUsersFlood(t *testing.T) {
 			for ctx.Err() == nil {
 				var err error
 				if i%2 == 0 {
-					_, err = flooder.Jobs.Submit(ctx, &stokerv1.SubmitRequest{Spec: &stokerv1.JobSpec{Command: []string{"true"}, Dir: "/", Paused: true}})
+					_, err = flooder.Jobs().Submit(ctx, &stokerv1.SubmitRequest{Spec: &stokerv1.JobSpec{Command: []string{"true"}, Dir: "/", Paused: true}})
 				} else {
-					_, err = flooder.Jobs.ListJobs(ctx, &stokerv1.ListJobsRequest{})
+					_, err = flooder.Jobs().ListJobs(ctx, &stokerv1.ListJobsRequest{})
 				}
 				if err == nil {
 					served.Add(1)

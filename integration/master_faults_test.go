@@ -217,7 +217,7 @@ func TestC16ResultSentAgainAfterTheJobHasLeftHistoryRunsNothing(t *testing.T) {
 func awaitForgotten(t *testing.T, c *cluster.Cluster, job cluster.Job) {
 	t.Helper()
 	c.Await("the job to leave the history", func() bool {
-		_, err := c.Client.Jobs.GetJob(t.Context(), &stokerv1.GetJobRequest{Job: job.ID})
+		_, err := c.Client.Jobs().GetJob(t.Context(), &stokerv1.GetJobRequest{Job: job.ID})
 		return connect.CodeOf(err) == connect.CodeNotFound
 	})
 }
@@ -227,7 +227,7 @@ func forceSnapshot(t *testing.T, c *cluster.Cluster) (last cluster.Job) {
 	t.Helper()
 	spec := &stokerv1.JobSpec{Name: "bulk", Command: []string{"true"}, Paused: true, Inputs: slices.Repeat([]string{strings.Repeat("x", 1<<16)}, 48)}
 	for len(cluster.Must(filepath.Glob(filepath.Join(c.Masters[0].DataDir(), "snapshots", "*[0-9]")))(t)) == 0 {
-		last = c.Job(cluster.Must(c.Client.Jobs.Submit(t.Context(), &stokerv1.SubmitRequest{Spec: spec}))(t).Job)
+		last = c.Job(cluster.Must(c.Client.Jobs().Submit(t.Context(), &stokerv1.SubmitRequest{Spec: spec}))(t).Job)
 		c.Stoker("cancel", last.String())
 		if last.ID > 100 {
 			t.Fatal("no snapshot was taken")

@@ -24,7 +24,7 @@ func keepSubmitting(t *testing.T, c *cluster.Cluster) (finish func()) {
 	submitter.Go(func() {
 		spec := &stokerv1.JobSpec{Dir: c.Dir, Command: []string{"/bin/sh", "-c", "echo $STOKER_JOB_ID >> submitted"}}
 		for len(jobs) == 0 || enough.Err() == nil {
-			reply, err := client.Jobs.Submit(t.Context(), &stokerv1.SubmitRequest{Spec: spec})
+			reply, err := client.Jobs().Submit(t.Context(), &stokerv1.SubmitRequest{Spec: spec})
 			if err != nil {
 				t.Errorf("a submit failed: %v", err)
 				return
@@ -51,7 +51,7 @@ func keepSubmitting(t *testing.T, c *cluster.Cluster) (finish func()) {
 func wantVoters(t *testing.T, c *cluster.Cluster, want ...string) {
 	t.Helper()
 	var voters []string
-	for _, m := range cluster.Must(c.Client.Quorum.ListMasters(t.Context(), &stokerv1.ListMastersRequest{}))(t).Masters {
+	for _, m := range cluster.Must(c.Client.Quorum().ListMasters(t.Context(), &stokerv1.ListMastersRequest{}))(t).Masters {
 		voters = append(voters, m.Name+map[bool]string{false: " (no vote)"}[m.Voter])
 	}
 	if slices.Sort(want); !slices.Equal(voters, want) {
@@ -119,7 +119,7 @@ func TestMasterOfAnotherClusterIsRefused(t *testing.T) {
 	c := cluster.Start(t, cluster.Options{})
 	sameToken := c.PlanMaster("master.join=false")
 	sameToken.Start()
-	cluster.Must(c.Dial(c.Token, sameToken.Address()).Accounts.SetUser(t.Context(), &stokerv1.SetUserRequest{Name: "ann"}))(t)
+	cluster.Must(c.Dial(c.Token, sameToken.Address()).Accounts().SetUser(t.Context(), &stokerv1.SetUserRequest{Name: "ann"}))(t)
 	checkSays(t, c.Run("masters", "add", sameToken.Name, sameToken.Address()), 1, "member of another cluster")
 
 	otherToken := cluster.Start(t, cluster.Options{}).Masters[0]

@@ -82,10 +82,10 @@ func TestC20BacklogIsBoundedAndArraysCostNoMemory(t *testing.T) {
 	request := &stokerv1.SubmitRequest{Spec: &stokerv1.JobSpec{Command: []string{"true"}, Array: []*stokerv1.IndexSpan{{First: 1, Last: tasksEach}}}}
 	var last uint64
 	for range limit {
-		last = cluster.Must(c.Client.Jobs.Submit(t.Context(), request))(t).Job
+		last = cluster.Must(c.Client.Jobs().Submit(t.Context(), request))(t).Job
 	}
 	for range limit {
-		if _, err := c.Client.Jobs.Submit(t.Context(), request); connect.CodeOf(err) != connect.CodeResourceExhausted {
+		if _, err := c.Client.Jobs().Submit(t.Context(), request); connect.CodeOf(err) != connect.CodeResourceExhausted {
 			t.Fatalf("past the limit, a submit got %v", err)
 		}
 	}

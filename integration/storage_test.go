@@ -67,7 +67,7 @@ func TestC18MasterThatCannotWriteStillStopsPolitely(t *testing.T) {
 	fillDisk(t, c.Masters[0])
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	go func() { _, _ = c.Client.Accounts.SetUser(ctx, &stokerv1.SetUserRequest{Name: "ann"}) }() // never succeeds
+	go func() { _, _ = c.Client.Accounts().SetUser(ctx, &stokerv1.SetUserRequest{Name: "ann"}) }() // never succeeds
 	c.Masters[0].AwaitLog("take part in no election")
 	c.Masters[0].Stop()
 	c.Up()
@@ -103,8 +103,8 @@ func TestStateLevelsOffWithTheHistory(t *testing.T) {
 		c := cluster.Start(t, cluster.Options{Workers: 1, Set: []string{bound}})
 		spec := &stokerv1.JobSpec{Paused: true, Script: bytes.Repeat([]byte("#"), int(jobSize))}
 		for range 8 {
-			job := cluster.Must(c.Client.Jobs.Submit(t.Context(), &stokerv1.SubmitRequest{Spec: spec}))(t).Job
-			cluster.Must(c.Client.Jobs.Cancel(t.Context(), &stokerv1.CancelRequest{Selections: []*stokerv1.Selection{{Job: job}}}))(t)
+			job := cluster.Must(c.Client.Jobs().Submit(t.Context(), &stokerv1.SubmitRequest{Spec: spec}))(t).Job
+			cluster.Must(c.Client.Jobs().Cancel(t.Context(), &stokerv1.CancelRequest{Selections: []*stokerv1.Selection{{Job: job}}}))(t)
 		}
 		c.Await("the state to shrink under "+bound, func() bool {
 			c.Stoker("backup", "backup")
@@ -149,16 +149,16 @@ func TestEveryEarlierDataFolderAndBackupOpens(t *testing.T) {
 func describeFixture(t *testing.T, c *cluster.Cluster) string {
 	var lines []string
 	states := []stokerv1.State{stokerv1.State_STATE_WAITING, stokerv1.State_STATE_SUCCEEDED, stokerv1.State_STATE_FAILED, stokerv1.State_STATE_CANCELLED}
-	for _, job := range cluster.Must(c.Client.Jobs.ListJobs(t.Context(), &stokerv1.ListJobsRequest{States: states}))(t).Jobs {
+	for _, job := range cluster.Must(c.Client.Jobs().ListJobs(t.Context(), &stokerv1.ListJobsRequest{States: states}))(t).Jobs {
 		lines = append(lines, fmt.Sprint("job ", job.Id, " ", job.Class, " ", job.State, " ", job.Spec.Command, " ", job.SubmittedAt.AsTime().Format(time.RFC3339Nano)))
 		for _, task := range c.Job(job.Id).Tasks() {
 			lines = append(lines, fmt.Sprint("  task ", task.Index, " ", task.State, " ", len(task.Attempts), " ", task.Outcome.GetExitCode(), " ", task.Input, "."))
 		}
 	}
-	for _, grid := range cluster.Must(c.Client.Accounts.ListGrids(t.Context(), &stokerv1.ListGridsRequest{}))(t).Grids {
+	for _, grid := range cluster.Must(c.Client.Accounts().ListGrids(t.Context(), &stokerv1.ListGridsRequest{}))(t).Grids {
 		lines = append(lines, fmt.Sprint("grid ", grid.Name, " ", grid.Rank, " ", grid.MaxTime.AsDuration()))
 	}
-	for _, r := range cluster.Must(c.Client.Reservations.ListReservations(t.Context(), &stokerv1.ListReservationsRequest{}))(t).Reservations {
+	for _, r := range cluster.Must(c.Client.Reservations().ListReservations(t.Context(), &stokerv1.ListReservationsRequest{}))(t).Reservations {
 		lines = append(lines, fmt.Sprint("reservation ", r.Id, " ", r.State, " ", r.Count))
 	}
 	return strings.Join(lines, "\n")
@@ -170,7 +170,7 @@ func saveFixture(t *testing.T, archive string) {
 	c := cluster.Start(t, cluster.Options{Workers: 1})
 	submit := func(spec *stokerv1.JobSpec) cluster.Job {
 		spec.Dir = "/"
-		return c.Job(cluster.Must(c.Client.Jobs.Submit(t.Context(), &stokerv1.SubmitRequest{Spec: spec}))(t).Job)
+		return c.Job(cluster.Must(c.Client.Jobs().Submit(t.Context(), &stokerv1.SubmitRequest{Spec: spec}))(t).Job)
 	}
 	work := func(grid, rank string) {
 		c.Stoker("grid", "add", grid, "--rank", rank, "--max-time", "2h")

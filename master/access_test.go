@@ -8,8 +8,11 @@ import (
 
 	"connectrpc.com/connect"
 	"connectrpc.com/grpcreflect"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/stoker/stoker/rpc"
 	"github.com/stoker/stoker/rpc/stokerv1"
@@ -17,7 +20,7 @@ import (
 
 func addUser(t *testing.T, admin *rpc.Client, name string, administrator bool) (token string, id uint64) {
 	token, hash := rpc.NewToken()
-	reply, err := admin.Accounts.AddToken(t.Context(), &stokerv1.AddTokenRequest{User: name, Administrator: administrator, TokenSha256: hash})
+	reply, err := admin.Accounts().AddToken(t.Context(), &stokerv1.AddTokenRequest{User: name, Administrator: administrator, TokenSha256: hash})
 	must(t, err)
 	return token, reply.GetId()
 }
@@ -39,7 +42,7 @@ func TestEveryRouteAsEveryRole(t *testing.T) {
 	t.Parallel()
 	settings, admin := startOne(t)
 	gateway, hash := rpc.NewToken()
-	_, err := admin.Accounts.AddGrid(t.Context(), &stokerv1.AddGridRequest{Name: "g", Rank: 1, TokenSha256: hash})
+	_, err := admin.Accounts().AddGrid(t.Context(), &stokerv1.AddGridRequest{Name: "g", Rank: 1, TokenSha256: hash})
 	must(t, err)
 	user, _ := addUser(t, admin, "ann", false)
 	administrator, _ := addUser(t, admin, "bob", true)
@@ -104,7 +107,7 @@ func TestRevokingATokenEndsItsStreams(t *testing.T) {
 	var err error
 	for _, err = range connectAs(t, token, settings).FollowEvents(t.Context(), &stokerv1.WatchEventsRequest{}) {
 		if err == nil {
-			_, err := admin.Accounts.RevokeToken(t.Context(), &stokerv1.RevokeTokenRequest{Id: id})
+			_, err := admin.Accounts().RevokeToken(t.Context(), &stokerv1.RevokeTokenRequest{Id: id})
 			must(t, err)
 		}
 	}
@@ -127,6 +130,29 @@ func TestReflectionOverGRPC(t *testing.T) {
 			t.Errorf("%s is not listed", service)
 		}
 	}
-	_, err = stream.FileContainingSymbol("stoker.v1.GatewayService")
-	must(t, err)
+	for _, symbol := range append(services, "stoker.v1.JobService.Submit", "stoker.v1.JobSpec", "google.protobuf.Duration") {
+		files, err := stream.FileContainingSymbol(symbol)
+		must(t, err)
+		whole, err := protodesc.NewFiles(&descriptorpb.FileDescriptorSet{File: files})
+		must(t, err)
+		_, err = whole.FindDescriptorByName(symbol)
+		must(t, err)
+	}
+	protoregistry.GlobalFiles.RangeFiles(func(file protoreflect.FileDescriptor) bool {
+		if strings.HasPrefix(file.Path(), "stoker/") {
+			files, err := stream.FileByFilename(file.Path())
+			if must(t, err); !proto.Equal(files[0], protodesc.ToFileDescriptorProto(file)) {
+				t.Errorf("%s came as %v", file.Path(), files[0])
+			}
+		}
+		return true
+	})
+	_, noSymbol := stream.FileContainingSymbol("stoker.v1.Nothing")
+	_, noFile := stream.FileByFilename("nothing.proto")
+	_, noExtension := stream.FileContainingExtension("stoker.v1.Job", 1000)
+	for _, err := range []error{noSymbol, noFile, noExtension} {
+		if connect.CodeOf(err) != connect.CodeNotFound {
+			t.Errorf("got %v", err)
+		}
+	}
 }

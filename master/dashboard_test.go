@@ -19,7 +19,7 @@ const pageStatus = "ClusterService/GetStatus"
 
 func addLink(t *testing.T, client *rpc.Client) string {
 	token, hash := rpc.NewToken()
-	_, err := client.Dashboard.AddSignInLink(t.Context(), &stokerv1.AddSignInLinkRequest{TokenSha256: hash})
+	_, err := client.Dashboard().AddSignInLink(t.Context(), &stokerv1.AddSignInLinkRequest{TokenSha256: hash})
 	must(t, err)
 	return token
 }
@@ -79,14 +79,14 @@ func TestASessionEndsWithTheTokenThatMadeIt(t *testing.T) {
 	if callAsPage(t, settings, first, "DashboardService/SignOut", "{}"); works(first) || !works(second) {
 		t.Error("signing out must end that session and no other")
 	}
-	_, err := admin.Accounts.RevokeToken(t.Context(), &stokerv1.RevokeTokenRequest{Id: id})
+	_, err := admin.Accounts().RevokeToken(t.Context(), &stokerv1.RevokeTokenRequest{Id: id})
 	must(t, err)
 	if _, status := trySignIn(t, settings, unused); works(second) || status != http.StatusUnauthorized {
 		t.Error("a session or a link outlived a token that was revoked")
 	}
 
 	brief, hash := rpc.NewToken()
-	_, err = admin.Accounts.AddToken(t.Context(), &stokerv1.AddTokenRequest{User: "ann", TokenSha256: hash, Validity: durationpb.New(5 * time.Second)})
+	_, err = admin.Accounts().AddToken(t.Context(), &stokerv1.AddTokenRequest{User: "ann", TokenSha256: hash, Validity: durationpb.New(5 * time.Second)})
 	must(t, err)
 	session := signIn(t, settings, addLink(t, connectAs(t, brief, settings)))
 	for deadline := time.Now().Add(time.Minute); works(session); time.Sleep(100 * time.Millisecond) {

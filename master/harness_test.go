@@ -96,7 +96,7 @@ func startOne(t *testing.T) (config.Settings, *rpc.Client) {
 
 func status(t *testing.T, client *rpc.Client) *stokerv1.GetStatusResponse {
 	t.Helper()
-	reply, err := client.Cluster.GetStatus(t.Context(), &stokerv1.GetStatusRequest{})
+	reply, err := client.Cluster().GetStatus(t.Context(), &stokerv1.GetStatusRequest{})
 	must(t, err)
 	return reply
 }
@@ -107,7 +107,7 @@ func trueJob() *stokerv1.SubmitRequest {
 
 func submit(t *testing.T, client *rpc.Client) uint64 {
 	t.Helper()
-	reply, err := client.Jobs.Submit(t.Context(), trueJob())
+	reply, err := client.Jobs().Submit(t.Context(), trueJob())
 	must(t, err)
 	return reply.GetJob()
 }
@@ -121,7 +121,7 @@ type standIn struct {
 
 func newStandIn(t *testing.T, client *rpc.Client, instance string) *standIn {
 	status(t, client) // finds the leader
-	stream, err := client.Workers.Exchange(t.Context())
+	stream, err := client.Workers().Exchange(t.Context())
 	must(t, err)
 	t.Cleanup(func() { _ = stream.CloseRequest() })
 	profile := &stokerv1.NodeProfile{Name: "w", Capacity: &stokerv1.Resources{Cpus: 1, MemoryBytes: 1 << 30}}

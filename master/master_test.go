@@ -45,14 +45,14 @@ func TestOneTaskFromSubmitToOutput(t *testing.T) {
 	read := make(chan *stokerv1.ReadOutputResponse, 1)
 	go func() {
 		refs := []*stokerv1.OutputRef{{Node: "gone", Attempt: 1, Offset: 9}, {Node: "w", Attempt: 1}}
-		reply, err := client.Jobs.ReadOutput(t.Context(), &stokerv1.ReadOutputRequest{Job: job, Refs: refs})
+		reply, err := client.Jobs().ReadOutput(t.Context(), &stokerv1.ReadOutputRequest{Job: job, Refs: refs})
 		if err != nil {
 			t.Error(err)
 		}
 		read <- reply
 	}()
 	ask := worker.await(func(m *stokerv1.ExchangeResponse) bool { return m.GetOutputRequest() != nil }).GetOutputRequest()
-	_, err := client.Workers.DeliverOutput(t.Context(), &stokerv1.DeliverOutputRequest{Id: ask.GetId(), Pieces: []*stokerv1.OutputPiece{
+	_, err := client.Workers().DeliverOutput(t.Context(), &stokerv1.DeliverOutputRequest{Id: ask.GetId(), Pieces: []*stokerv1.OutputPiece{
 		{Chunks: []*stokerv1.OutputChunk{{Data: []byte("hello")}}, Complete: true},
 	}})
 	must(t, err)
@@ -129,7 +129,7 @@ func TestFollowerSendsEveryCallerOnToTheLeader(t *testing.T) {
 		if got := status(t, connectAs(t, token, settings)).GetUser(); got != "ann" {
 			t.Errorf("through %s, the caller is %q", settings.Master.Name, got)
 		}
-		_, err := connectAs(t, "wrong", settings).Cluster.GetStatus(t.Context(), &stokerv1.GetStatusRequest{})
+		_, err := connectAs(t, "wrong", settings).Cluster().GetStatus(t.Context(), &stokerv1.GetStatusRequest{})
 		wantError(t, err, "unauthenticated: this cluster does not accept the token")
 	}
 }
@@ -144,16 +144,16 @@ func TestC18NewWorkIsRefusedBelowTheFloorAndTheRestGoesOn(t *testing.T) {
 
 	settings.Master.MinFreeDisk = 1000 * units.PiB
 	start(t, settings)
-	_, err := client.Jobs.Submit(t.Context(), trueJob())
+	_, err := client.Jobs().Submit(t.Context(), trueJob())
 	wantError(t, err, "resource_exhausted: the disk of master m is nearly full")
-	_, err = client.Jobs.Cancel(t.Context(), &stokerv1.CancelRequest{Selections: []*stokerv1.Selection{{Job: job}}})
+	_, err = client.Jobs().Cancel(t.Context(), &stokerv1.CancelRequest{Selections: []*stokerv1.Selection{{Job: job}}})
 	must(t, err)
 }
 
 func TestOversizedRequestIsRefused(t *testing.T) {
 	t.Parallel()
 	_, client := startOne(t)
-	_, err := client.Jobs.Submit(t.Context(), &stokerv1.SubmitRequest{Spec: &stokerv1.JobSpec{Script: make([]byte, 49*units.MiB)}})
+	_, err := client.Jobs().Submit(t.Context(), &stokerv1.SubmitRequest{Spec: &stokerv1.JobSpec{Script: make([]byte, 49*units.MiB)}})
 	wantError(t, err, "resource_exhausted")
 }
 

@@ -102,7 +102,7 @@ func wantNoAcknowledgement(t *testing.T, client *rpc.Client, worker *standIn) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 	defer cancel()
-	if reply, err := client.Jobs.Submit(ctx, trueJob()); err == nil {
+	if reply, err := client.Jobs().Submit(ctx, trueJob()); err == nil {
 		t.Errorf("job %d was acknowledged", reply.GetJob())
 	}
 	defer time.AfterFunc(time.Second, func() { _ = worker.stream.CloseResponse() }).Stop()
@@ -136,7 +136,7 @@ func TestF1NothingLeavesTheLeaderBeforeAMajorityHasSynced(t *testing.T) {
 	}
 	client := connectAs(t, clusterToken, quorum...)
 	worker := newStandIn(t, client, "one").awaitAcknowledgement()
-	masters, err := client.Quorum.ListMasters(t.Context(), &stokerv1.ListMastersRequest{})
+	masters, err := client.Quorum().ListMasters(t.Context(), &stokerv1.ListMastersRequest{})
 	must(t, err)
 	for _, m := range masters.GetMasters() {
 		if m.GetRole() != stokerv1.MasterRole_MASTER_ROLE_LEADER {

@@ -112,7 +112,7 @@ func askToBeAdded(ctx context.Context, masters []string, own consensus.Options) 
 	}
 	defer client.Close()
 	for {
-		_, err := client.Quorum.AddMaster(ctx, &stokerv1.AddMasterRequest{Name: own.Name, Address: own.Address})
+		_, err := client.Quorum().AddMaster(ctx, &stokerv1.AddMasterRequest{Name: own.Name, Address: own.Address})
 		if err == nil || ctx.Err() != nil {
 			return
 		}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/stoker/stoker/common/address"
 	"github.com/stoker/stoker/common/pki"
-	"github.com/stoker/stoker/rpc/stokerv1/stokerv1connect"
 )
 
 // The headers of the API.
@@ -63,16 +62,7 @@ type Options struct {
 // master last known to lead. If it fails as "unavailable", the next goes to a better guess, so open it again.
 // So it does when the caller tires of waiting: its context ends with a cause that is context.DeadlineExceeded.
 type Client struct {
-	Jobs         stokerv1connect.JobServiceClient
-	Gateway      stokerv1connect.GatewayServiceClient
-	Reservations stokerv1connect.ReservationServiceClient
-	Accounts     stokerv1connect.AccountServiceClient
-	Cluster      stokerv1connect.ClusterServiceClient
-	Quorum       stokerv1connect.QuorumServiceClient
-	Members      stokerv1connect.MemberServiceClient
-	Dashboard    stokerv1connect.DashboardServiceClient
-	Workers      stokerv1connect.WorkerServiceClient
-
+	services       services
 	connectTimeout time.Duration
 	transport      *transport
 	masters        *directory
@@ -91,22 +81,7 @@ func New(options Options) (*Client, error) {
 	}
 	c := &Client{connectTimeout: options.ConnectTimeout, masters: newDirectory(options.Masters, options.LeaderFile)}
 	c.transport = newTransport(options, c.masters)
-
-	const base = "http://master" // the transport puts in each try's address
-	shared := connect.WithClientOptions(
-		connect.WithInterceptors(leaderFinder{c}),
-		connect.WithAcceptCompression("gzip", nil, nil), // it costs more time than it saves on a cluster's network
-	)
-	var via connect.HTTPClient = c.transport
-	c.Jobs = stokerv1connect.NewJobServiceClient(via, base, shared)
-	c.Gateway = stokerv1connect.NewGatewayServiceClient(via, base, shared)
-	c.Reservations = stokerv1connect.NewReservationServiceClient(via, base, shared)
-	c.Accounts = stokerv1connect.NewAccountServiceClient(via, base, shared)
-	c.Cluster = stokerv1connect.NewClusterServiceClient(via, base, shared)
-	c.Quorum = stokerv1connect.NewQuorumServiceClient(via, base, shared)
-	c.Members = stokerv1connect.NewMemberServiceClient(via, base, shared)
-	c.Dashboard = stokerv1connect.NewDashboardServiceClient(via, base, shared)
-	c.Workers = stokerv1connect.NewWorkerServiceClient(via, base, shared)
+	c.services = newServices(c)
 	return c, nil
 }
 

@@ -116,7 +116,7 @@ func newClient(t *testing.T, timeout time.Duration, masters ...string) *rpc.Clie
 
 func wantJob(t *testing.T, client *rpc.Client, want uint64) {
 	t.Helper()
-	reply, err := client.Jobs.Submit(t.Context(), &stokerv1.SubmitRequest{})
+	reply, err := client.Jobs().Submit(t.Context(), &stokerv1.SubmitRequest{})
 	if err != nil || reply.GetJob() != want {
 		t.Fatalf("got %v, %v; want job %d", reply, err, want)
 	}
@@ -206,7 +206,7 @@ func TestCallsAtOnceShareConnections(t *testing.T) {
 		}
 		for range calls {
 			ended.Go(func() {
-				if _, err := client.Jobs.Submit(t.Context(), &stokerv1.SubmitRequest{}); err != nil {
+				if _, err := client.Jobs().Submit(t.Context(), &stokerv1.SubmitRequest{}); err != nil {
 					t.Error(err)
 				}
 			})
@@ -221,7 +221,7 @@ func TestCallsAtOnceShareConnections(t *testing.T) {
 
 func TestNoMaster(t *testing.T) {
 	client := newClient(t, 50*time.Millisecond, follower("").start(t), dead(t))
-	_, err := client.Jobs.Submit(t.Context(), &stokerv1.SubmitRequest{})
+	_, err := client.Jobs().Submit(t.Context(), &stokerv1.SubmitRequest{})
 	if !errors.Is(err, rpc.ErrNoMaster) || !strings.Contains(err.Error(), "no quorum") {
 		t.Errorf("got %v", err)
 	}
@@ -236,7 +236,7 @@ func TestRefusalIsNotTriedAgain(t *testing.T) {
 	refusing := &fakeMaster{submit: func(header http.Header) (uint64, error) {
 		return 0, connect.NewError(connect.CodePermissionDenied, errors.New(header.Get("Authorization")))
 	}}
-	_, err := newClient(t, time.Minute, refusing.start(t), leader(7).start(t)).Jobs.Submit(t.Context(), &stokerv1.SubmitRequest{})
+	_, err := newClient(t, time.Minute, refusing.start(t), leader(7).start(t)).Jobs().Submit(t.Context(), &stokerv1.SubmitRequest{})
 	if err == nil || err.Error() != "permission_denied: Bearer secret" {
 		t.Errorf("got %v", err)
 	}

@@ -13,14 +13,14 @@ import (
 // FollowJob is WatchJob, resumed from its cursor whenever the stream breaks. It ends with the job, or with one error.
 // Once any call of this Client has reached the leader, it looks for the next leader until ctx ends.
 func (c *Client) FollowJob(ctx context.Context, request *stokerv1.WatchJobRequest) iter.Seq2[*stokerv1.WatchJobResponse, error] {
-	return follow(ctx, c, c.Jobs.WatchJob, request, func(next *stokerv1.WatchJobRequest, seen *stokerv1.WatchJobResponse) {
+	return follow(ctx, c, c.Jobs().WatchJob, request, func(next *stokerv1.WatchJobRequest, seen *stokerv1.WatchJobResponse) {
 		next.Cursor = seen.GetCursor()
 	})
 }
 
 // FollowEvents is WatchEvents, resumed as FollowJob is, with no event missed or repeated. It ends only with an error.
 func (c *Client) FollowEvents(ctx context.Context, request *stokerv1.WatchEventsRequest) iter.Seq2[*stokerv1.WatchEventsResponse, error] {
-	return follow(ctx, c, c.Gateway.WatchEvents, request, func(next *stokerv1.WatchEventsRequest, seen *stokerv1.WatchEventsResponse) {
+	return follow(ctx, c, c.Gateway().WatchEvents, request, func(next *stokerv1.WatchEventsRequest, seen *stokerv1.WatchEventsResponse) {
 		next.Cursor = new(seen.GetCursor())
 	})
 }

@@ -89,7 +89,7 @@ func Run(ctx context.Context, settings config.Settings, log hclog.Logger) error 
 	// These outlive ctx, because a polite stop still reports to the master.
 	background, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var goroutines sync.WaitGroup
-	goroutines.Go(func() { (&link{worker: w, client: client.Workers, output: store}).keepOpen(background) })
+	goroutines.Go(func() { (&link{worker: w, client: client.Workers(), output: store}).keepOpen(background) })
 	goroutines.Go(func() { w.keepJournal(background, book) })
 	goroutines.Go(func() { every(background, store.ExpiryInterval(), func() { store.Expire(time.Now()) }) })
 	go w.watchDatasets(background, profile, settings.Worker.Datasets) // not waited for: a path on a dead mount may hang it

@@ -30,7 +30,7 @@ func specOf(tasks int) *stokerv1.JobSpec {
 }
 
 func submit(t cluster.T, client *rpc.Client, spec *stokerv1.JobSpec) uint64 {
-	return cluster.Must(client.Jobs.Submit(context.Background(), &stokerv1.SubmitRequest{Spec: spec}))(t).GetJob()
+	return cluster.Must(client.Jobs().Submit(context.Background(), &stokerv1.SubmitRequest{Spec: spec}))(t).GetJob()
 }
 
 // inParallel shares count calls among some callers.

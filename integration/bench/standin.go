@@ -64,7 +64,7 @@ func startStandIns(t cluster.T, c *cluster.Cluster, count int, cpus int64, lengt
 func (s *standIn) exchange(client *rpc.Client) (answered bool) {
 	ctx, abandon := context.WithCancel(s.ctx)
 	defer abandon()
-	wire, err := client.Workers.Exchange(ctx)
+	wire, err := client.Workers().Exchange(ctx)
 	if err != nil {
 		return false
 	}

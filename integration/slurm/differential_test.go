@@ -98,7 +98,7 @@ func useUpIDs(t *testing.T, c *cluster.Cluster) {
 		group.Go(func() {
 			for range lastUsedID / submitters {
 				offer := &stokerv1.OfferRequest{Spec: &stokerv1.JobSpec{Command: []string{"true"}, Paused: true}}
-				if _, err := c.Client.Gateway.Offer(t.Context(), offer); err != nil {
+				if _, err := c.Client.Gateway().Offer(t.Context(), offer); err != nil {
 					t.Error(err)
 				}
 			}

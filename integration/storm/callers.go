@@ -114,14 +114,14 @@ func (r request) send(ctx context.Context, client *rpc.Client) (a answer, err er
 	name := fmt.Sprintf("key.%d.", r.key)
 	switch r.verb {
 	case submit:
-		reply, err := client.Jobs.Submit(ctx, &stokerv1.SubmitRequest{Key: name, Spec: &stokerv1.JobSpec{Name: name, Command: []string{"true"}, Paused: true}})
+		reply, err := client.Jobs().Submit(ctx, &stokerv1.SubmitRequest{Key: name, Spec: &stokerv1.JobSpec{Name: name, Command: []string{"true"}, Paused: true}})
 		return answer{job: job{id: reply.GetJob()}}, err
 	case update:
-		_, err = client.Jobs.Update(ctx, &stokerv1.UpdateRequest{Job: r.id, Nice: &r.nice})
+		_, err = client.Jobs().Update(ctx, &stokerv1.UpdateRequest{Job: r.id, Nice: &r.nice})
 	case cancel:
-		_, err = client.Jobs.Cancel(ctx, &stokerv1.CancelRequest{Selections: []*stokerv1.Selection{{Job: r.id}}})
+		_, err = client.Jobs().Cancel(ctx, &stokerv1.CancelRequest{Selections: []*stokerv1.Selection{{Job: r.id}}})
 	case read:
-		reply, err := client.Jobs.GetJob(ctx, &stokerv1.GetJobRequest{Job: r.id})
+		reply, err := client.Jobs().GetJob(ctx, &stokerv1.GetJobRequest{Job: r.id})
 		return describe(reply.GetJob()), err
 	case find:
 		list := &stokerv1.ListJobsRequest{
@@ -129,7 +129,7 @@ func (r request) send(ctx context.Context, client *rpc.Client) (a answer, err er
 			States: []stokerv1.State{stokerv1.State_STATE_WAITING, stokerv1.State_STATE_CANCELLED},
 		}
 		for {
-			reply, err := client.Jobs.ListJobs(ctx, list)
+			reply, err := client.Jobs().ListJobs(ctx, list)
 			if len(reply.GetJobs()) > 0 {
 				return describe(reply.Jobs[0]), nil
 			}

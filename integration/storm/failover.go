@@ -46,7 +46,7 @@ func timeFailover(t cluster.T, c *cluster.Cluster, signal syscall.Signal) time.D
 	} else {
 		leader.Stop() // or the old leader itself might accept the submit
 	}
-	cluster.Must(c.Client.Jobs.Submit(context.Background(), &stokerv1.SubmitRequest{Spec: &stokerv1.JobSpec{Command: []string{"true"}, Dir: c.Dir}}))(t)
+	cluster.Must(c.Client.Jobs().Submit(context.Background(), &stokerv1.SubmitRequest{Spec: &stokerv1.JobSpec{Command: []string{"true"}, Dir: c.Dir}}))(t)
 	took := time.Since(began).Round(time.Millisecond)
 	t.Logf("%s signal %d at %s: %v", began.Format("15:04:05.000"), signal, leader.Name, took)
 	c.Up()

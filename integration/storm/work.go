@@ -44,7 +44,7 @@ func (s *storm) submitShare(round, tasks int) []*batch {
 }
 
 func (s *storm) submit(name string, tasks int, once bool, work string) *batch {
-	reply := cluster.Must(s.Client.Jobs.Submit(context.Background(), &stokerv1.SubmitRequest{Spec: &stokerv1.JobSpec{
+	reply := cluster.Must(s.Client.Jobs().Submit(context.Background(), &stokerv1.SubmitRequest{Spec: &stokerv1.JobSpec{
 		Name: name, Dir: s.Dir, NoRequeue: once, Array: []*stokerv1.IndexSpan{{First: 1, Last: uint32(tasks)}},
 		Command: []string{"sh", "-c", `run="$STOKER_TASK_INDEX $STOKER_ATTEMPT"; echo start $run >> $0;` + work + `echo end $run >> $0`, name},
 	}}))(s.t)

@@ -49,7 +49,7 @@ func (c *Cluster) AwaitQuorum() {
 func (c *Cluster) listMasters() []*stokerv1.Master {
 	ctx, cancel := context.WithTimeout(context.Background(), lookTimeout)
 	defer cancel()
-	reply, _ := c.Client.Quorum.ListMasters(ctx, &stokerv1.ListMastersRequest{}) // no answer is no leader
+	reply, _ := c.Client.Quorum().ListMasters(ctx, &stokerv1.ListMastersRequest{}) // no answer is no leader
 	return reply.GetMasters()
 }
 
@@ -76,7 +76,7 @@ func (c *Cluster) StartWorkers(workers ...*Member) {
 // Node returns what the leader knows of a node, or nil.
 func (c *Cluster) Node(name string) *stokerv1.Node {
 	c.t.Helper()
-	for _, node := range Must(c.Client.Cluster.ListNodes(context.Background(), &stokerv1.ListNodesRequest{}))(c.t).Nodes {
+	for _, node := range Must(c.Client.Cluster().ListNodes(context.Background(), &stokerv1.ListNodesRequest{}))(c.t).Nodes {
 		if node.Profile.Name == name {
 			return node
 		}
@@ -97,7 +97,7 @@ func (c *Cluster) AwaitNode(name string, state stokerv1.NodeState) (node *stoker
 // Status returns the cluster's totals.
 func (c *Cluster) Status() *stokerv1.GetStatusResponse {
 	c.t.Helper()
-	return Must(c.Client.Cluster.GetStatus(context.Background(), &stokerv1.GetStatusRequest{}))(c.t)
+	return Must(c.Client.Cluster().GetStatus(context.Background(), &stokerv1.GetStatusRequest{}))(c.t)
 }
 
 // Job is a submitted job. It prints as its id.
@@ -122,14 +122,14 @@ func (j Job) client() *rpc.Client { return j.cluster.Client }
 // Get returns the job as it is now.
 func (j Job) Get() *stokerv1.Job {
 	j.cluster.t.Helper()
-	return Must(j.client().Jobs.GetJob(context.Background(), &stokerv1.GetJobRequest{Job: j.ID}))(j.cluster.t).Job
+	return Must(j.client().Jobs().GetJob(context.Background(), &stokerv1.GetJobRequest{Job: j.ID}))(j.cluster.t).Job
 }
 
 // Tasks returns all of the job's tasks, in index order.
 func (j Job) Tasks() (tasks []*stokerv1.Task) {
 	j.cluster.t.Helper()
 	for request := (&stokerv1.ListTasksRequest{Selection: &stokerv1.Selection{Job: j.ID}}); ; {
-		reply := Must(j.client().Jobs.ListTasks(context.Background(), request))(j.cluster.t)
+		reply := Must(j.client().Jobs().ListTasks(context.Background(), request))(j.cluster.t)
 		tasks = append(tasks, reply.Tasks...)
 		if request.Page = reply.NextPage; request.Page == 0 {
 			return tasks

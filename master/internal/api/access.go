@@ -1,10 +1,9 @@
 package api
 
 import (
-	"connectrpc.com/grpcreflect"
-
 	"github.com/stoker/stoker/common/monitoring"
 	"github.com/stoker/stoker/master/internal/consensus"
+	"github.com/stoker/stoker/master/internal/reflection"
 	v1 "github.com/stoker/stoker/rpc/stokerv1/stokerv1connect"
 )
 
@@ -102,6 +101,6 @@ var access = map[string]roles{
 	consensus.RaftPath:   master,
 	consensus.StatusPath: master,
 
-	"/" + grpcreflect.ReflectV1ServiceName + "/ServerReflectionInfo":      anybody,
-	"/" + grpcreflect.ReflectV1AlphaServiceName + "/ServerReflectionInfo": anybody,
+	reflection.Procedure:      anybody,
+	reflection.AlphaProcedure: anybody,
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
-	"connectrpc.com/grpcreflect"
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/stoker/stoker/common/ids"
@@ -21,6 +20,7 @@ import (
 	"github.com/stoker/stoker/config"
 	"github.com/stoker/stoker/master/internal/consensus"
 	"github.com/stoker/stoker/master/internal/leader"
+	"github.com/stoker/stoker/master/internal/reflection"
 	"github.com/stoker/stoker/master/internal/samples"
 	"github.com/stoker/stoker/rpc"
 	v1 "github.com/stoker/stoker/rpc/stokerv1/stokerv1connect"
@@ -86,10 +86,8 @@ func (s *server) addRoutes() {
 	s.routes.Handle(v1.NewDashboardServiceHandler(s, limits))
 	s.routes.Handle(v1.NewWorkerServiceHandler(leader.IPCHandler{Seat: s.Seat, MayActAs: mayActAs}, limits))
 	s.routes.Handle(v1.NewMemberServiceHandler(s, connect.WithReadMaxBytes(int(maxMemberRequest))))
-	reflector := grpcreflect.NewStaticReflector(v1.JobServiceName, v1.GatewayServiceName, v1.ReservationServiceName,
-		v1.AccountServiceName, v1.ClusterServiceName, v1.QuorumServiceName, v1.MemberServiceName, v1.WorkerServiceName, v1.DashboardServiceName)
-	s.routes.Handle(grpcreflect.NewHandlerV1(reflector, limits))
-	s.routes.Handle(grpcreflect.NewHandlerV1Alpha(reflector, limits))
+	s.routes.Handle(reflection.Procedure, reflection.NewHandler(limits))
+	s.routes.Handle(reflection.AlphaProcedure, reflection.NewHandler(limits))
 	s.routes.Handle("GET "+monitoring.MetricsPath, s.Metrics)
 	s.routes.Handle(consensus.RaftPath, s.Node)
 	s.routes.Handle(consensus.StatusPath, s.Node)

@@ -71,7 +71,7 @@ func place(ctx context.Context, clusters []cluster, spec *stokerv1.JobSpec) (tak
 	for i, c := range clusters {
 		offering.Go(func() {
 			var err error
-			if offers[i], err = c.Gateway.Offer(ctx, &stokerv1.OfferRequest{Spec: spec}); err != nil {
+			if offers[i], err = c.Gateway().Offer(ctx, &stokerv1.OfferRequest{Spec: spec}); err != nil {
 				log.Printf("%s took no offer: %v", c.masters, err)
 			}
 		})
@@ -84,14 +84,14 @@ func place(ctx context.Context, clusters []cluster, spec *stokerv1.JobSpec) (tak
 		case offer == nil:
 		case errors.Is(err, errNoRoom) && offer.State == stokerv1.OfferState_OFFER_STATE_HELD:
 			// Only a hold that has expired lets the next cluster try. After any other failure the job may have started.
-			confirmed, failure := c.Gateway.Confirm(ctx, &stokerv1.ConfirmRequest{Offer: offer.Offer})
+			confirmed, failure := c.Gateway().Confirm(ctx, &stokerv1.ConfirmRequest{Offer: offer.Offer})
 			if failure == nil {
 				taker, job, err = c.masters, confirmed.Job, nil
 			} else if connect.CodeOf(failure) != connect.CodeFailedPrecondition {
 				err = fmt.Errorf("confirm offer %d on %s again, to learn whether it started: %w", offer.Offer, c.masters, failure)
 			}
 		default:
-			if _, err := c.Gateway.Decline(ctx, &stokerv1.DeclineRequest{Offer: offer.Offer}); err != nil {
+			if _, err := c.Gateway().Decline(ctx, &stokerv1.DeclineRequest{Offer: offer.Offer}); err != nil {
 				log.Printf("offer %d on %s is left to expire: %v", offer.Offer, c.masters, err)
 			}
 		}

@@ -70,14 +70,14 @@ func (s session) backup(path string) error {
 
 // findLeader comes before a stream, which is tried on one master only.
 func (s session) findLeader(ctx context.Context) error {
-	_, err := s.Cluster.GetStatus(ctx, &stokerv1.GetStatusRequest{})
+	_, err := s.Cluster().GetStatus(ctx, &stokerv1.GetStatusRequest{})
 	return err
 }
 
 func (s session) download(ctx context.Context, file io.WriterAt) (written int64, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := s.Quorum.Backup(ctx, &stokerv1.BackupRequest{})
+	stream, err := s.Quorum().Backup(ctx, &stokerv1.BackupRequest{})
 	if err != nil {
 		return 0, err
 	}
@@ -116,7 +116,7 @@ func (s session) restore(path string) error {
 	}
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
-	stream, err := s.Quorum.Restore(ctx)
+	stream, err := s.Quorum().Restore(ctx)
 	if err != nil {
 		return err
 	}

@@ -85,12 +85,12 @@ var (
 	}, func(node *stokerv1.Node) (string, string) { return node.Profile.GetName(), display.Enum(node.State) })
 
 	completeMasters = completeFrom(func(s session) iter.Seq2[*stokerv1.Master, error] {
-		reply, err := s.Quorum.ListMasters(s.ctx, &stokerv1.ListMastersRequest{})
+		reply, err := s.Quorum().ListMasters(s.ctx, &stokerv1.ListMastersRequest{})
 		return listing.Of(reply.GetMasters(), err)
 	}, func(master *stokerv1.Master) (string, string) { return master.Name, display.Enum(master.Role) })
 
 	completeGrids = completeFrom(func(s session) iter.Seq2[*stokerv1.Grid, error] {
-		reply, err := s.Accounts.ListGrids(s.ctx, &stokerv1.ListGridsRequest{})
+		reply, err := s.Accounts().ListGrids(s.ctx, &stokerv1.ListGridsRequest{})
 		return listing.Of(reply.GetGrids(), err)
 	}, func(grid *stokerv1.Grid) (string, string) { return grid.Name, fmt.Sprint("rank ", grid.Rank) })
 

@@ -25,7 +25,7 @@ period. Work that has ended is left as it is.`,
 			for _, t := range targets {
 				request.Selections = append(request.Selections, t.selection())
 			}
-			_, err := s.Jobs.Cancel(s.ctx, request)
+			_, err := s.Jobs().Cancel(s.ctx, request)
 			return err
 		}),
 	}
@@ -39,7 +39,7 @@ func retryCommand() *cobra.Command {
 		SuggestFor:        []string{"resubmit", "rerun"},
 		ValidArgsFunction: completeJobs([]stokerv1.State{stokerv1.State_STATE_FAILED}),
 		RunE: online(one(parseJob), func(s session, job uint64) error {
-			reply, err := s.Jobs.Retry(s.ctx, &stokerv1.RetryRequest{Job: job})
+			reply, err := s.Jobs().Retry(s.ctx, &stokerv1.RetryRequest{Job: job})
 			if err != nil {
 				return err
 			}
@@ -57,7 +57,7 @@ func updateCommand() *cobra.Command {
 		ValidArgsFunction: completeJobs(nil),
 		RunE: online(one(parseJob), func(s session, job uint64) error {
 			request.Job = job
-			_, err := s.Jobs.Update(s.ctx, request)
+			_, err := s.Jobs().Update(s.ctx, request)
 			return err
 		}),
 	}
@@ -101,7 +101,7 @@ func unpauseCommand() *cobra.Command {
 			if !restored {
 				return s.setPaused(jobs, false)
 			}
-			reply, err := s.Cluster.ResumeRestoredJobs(s.ctx, &stokerv1.ResumeRestoredJobsRequest{})
+			reply, err := s.Cluster().ResumeRestoredJobs(s.ctx, &stokerv1.ResumeRestoredJobsRequest{})
 			if err == nil {
 				s.console.Notice("unpaused %s", display.Count(reply.Jobs, "job"))
 			}
@@ -114,7 +114,7 @@ func unpauseCommand() *cobra.Command {
 
 func (s session) setPaused(jobs []uint64, paused bool) error {
 	for _, job := range jobs {
-		if _, err := s.Jobs.Update(s.ctx, &stokerv1.UpdateRequest{Job: job, Paused: &paused}); err != nil {
+		if _, err := s.Jobs().Update(s.ctx, &stokerv1.UpdateRequest{Job: job, Paused: &paused}); err != nil {
 			return err
 		}
 	}
@@ -128,7 +128,7 @@ func requeueCommand() *cobra.Command {
 		Example:           "  stoker requeue 12_3",
 		ValidArgsFunction: completeJobs(nil),
 		RunE: online(one(parseTarget), func(s session, t target) error {
-			reply, err := s.Jobs.Requeue(s.ctx, &stokerv1.RequeueRequest{Selection: t.selection()})
+			reply, err := s.Jobs().Requeue(s.ctx, &stokerv1.RequeueRequest{Selection: t.selection()})
 			if err == nil && reply.Tasks == 0 {
 				err = fmt.Errorf("%v is not running, so there is nothing to requeue; \"stoker retry\" runs failed tasks again", t)
 			}
@@ -160,7 +160,7 @@ func signalCommand() *cobra.Command {
 		Example:           "  stoker signal USR1 12",
 		ValidArgsFunction: completeSignalThenJob,
 		RunE: online(parse, func(s session, request *stokerv1.SendSignalRequest) error {
-			reply, err := s.Jobs.SendSignal(s.ctx, request)
+			reply, err := s.Jobs().SendSignal(s.ctx, request)
 			if err == nil && reply.Tasks == 0 {
 				err = fmt.Errorf("no such task of job %d is running, so none got the signal", request.Selection.Job)
 			}

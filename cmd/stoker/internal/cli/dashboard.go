@@ -22,7 +22,7 @@ minutes. The page then has your rights for 12 hours, or until you sign out.`,
   stoker dashboard --address localhost:8420   # through ssh -L 8420:master-1:7420`,
 		RunE: onlineAlone(func(s session) error {
 			token, hash := rpc.NewToken()
-			reply, err := s.Dashboard.AddSignInLink(s.ctx, &stokerv1.AddSignInLinkRequest{TokenSha256: hash})
+			reply, err := s.Dashboard().AddSignInLink(s.ctx, &stokerv1.AddSignInLinkRequest{TokenSha256: hash})
 			if err != nil {
 				return err
 			}

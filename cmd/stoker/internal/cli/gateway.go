@@ -23,7 +23,7 @@ for it, or "busy ID". Confirm or decline it before grid.hold (30s) has passed.`,
 	}
 	job := addJobFlags(command)
 	command.RunE = job.online(func(s session) error {
-		reply, err := s.Gateway.Offer(s.ctx, &stokerv1.OfferRequest{Spec: job.spec, Key: job.key})
+		reply, err := s.Gateway().Offer(s.ctx, &stokerv1.OfferRequest{Spec: job.spec, Key: job.key})
 		if err != nil {
 			return err
 		}
@@ -48,7 +48,7 @@ func confirmCommand() *cobra.Command {
 		Example:           "  stoker confirm 12",
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: online(one(parseID("an offer")), func(s session, offer uint64) error {
-			reply, err := s.Gateway.Confirm(s.ctx, &stokerv1.ConfirmRequest{Offer: offer})
+			reply, err := s.Gateway().Confirm(s.ctx, &stokerv1.ConfirmRequest{Offer: offer})
 			if err != nil {
 				return err
 			}
@@ -68,7 +68,7 @@ func declineCommand() *cobra.Command {
 }
 
 func (s session) decline(offer uint64) error {
-	_, err := s.Gateway.Decline(s.ctx, &stokerv1.DeclineRequest{Offer: offer})
+	_, err := s.Gateway().Decline(s.ctx, &stokerv1.DeclineRequest{Offer: offer})
 	return err
 }
 
@@ -79,7 +79,7 @@ func roomCommand() *cobra.Command {
 		Short:   "Print how many tasks of one shape you could start now",
 		Example: "  stoker room --cpus 4 --mem 8G --time 1h",
 		RunE: onlineAlone(func(s session) error {
-			reply, err := s.Gateway.GetRoom(s.ctx, &stokerv1.GetRoomRequest{Spec: spec})
+			reply, err := s.Gateway().GetRoom(s.ctx, &stokerv1.GetRoomRequest{Spec: spec})
 			if err != nil {
 				return err
 			}

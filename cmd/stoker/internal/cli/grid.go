@@ -38,7 +38,7 @@ so it cannot be shown again.`,
 		RunE: online(one(parseText), func(s session, name string) error {
 			token, hash := rpc.NewToken()
 			request.Name, request.TokenSha256 = name, hash
-			if _, err := s.Accounts.AddGrid(s.ctx, request); err != nil {
+			if _, err := s.Accounts().AddGrid(s.ctx, request); err != nil {
 				return err
 			}
 			return s.print(token)
@@ -75,7 +75,7 @@ func setGridCommand() *cobra.Command {
 		if request.Name = name; *newToken {
 			token, request.TokenSha256 = rpc.NewToken()
 		}
-		if _, err := s.Accounts.SetGrid(s.ctx, request); err != nil || token == "" {
+		if _, err := s.Accounts().SetGrid(s.ctx, request); err != nil || token == "" {
 			return err
 		}
 		return s.print(token)
@@ -92,7 +92,7 @@ func removeGridCommand() *cobra.Command {
 		ValidArgsFunction: completeGrids,
 		RunE: online(one(parseText), func(s session, name string) error {
 			request.Name = name
-			_, err := s.Accounts.RemoveGrid(s.ctx, request)
+			_, err := s.Accounts().RemoveGrid(s.ctx, request)
 			if connect.CodeOf(err) == connect.CodeFailedPrecondition {
 				return fmt.Errorf("%s (--cancel-jobs)", exit.Message(err))
 			}
@@ -111,7 +111,7 @@ func listGridsCommand() *cobra.Command {
 	}
 	asJSON := addJSONFlag(command)
 	command.RunE = onlineAlone(func(s session) error {
-		reply, err := s.Accounts.ListGrids(s.ctx, &stokerv1.ListGridsRequest{})
+		reply, err := s.Accounts().ListGrids(s.ctx, &stokerv1.ListGridsRequest{})
 		return gridList.write(s.out, *asJSON, listing.Of(reply.GetGrids(), err))
 	})
 	return command

@@ -56,7 +56,7 @@ func (f *logsFlags) print(s session, t target) error {
 		s.console.Notice("job %d writes its output to %s, from %s", job.Id, output, job.Spec.Dir)
 	}
 
-	printer := follow.NewPrinter(s.Client, t.Job, s.console)
+	printer := follow.NewPrinter(s.Jobs(), t.Job, s.console)
 	switch {
 	case !f.follow:
 		err = f.printKept(s, t, printer)

@@ -20,7 +20,7 @@ func mastersCommand() *cobra.Command {
 	}
 	asJSON := addJSONFlag(command)
 	command.RunE = onlineAlone(func(s session) error {
-		reply, err := s.Quorum.ListMasters(s.ctx, &stokerv1.ListMastersRequest{})
+		reply, err := s.Quorum().ListMasters(s.ctx, &stokerv1.ListMastersRequest{})
 		return masterList.write(s.out, *asJSON, listing.Of(reply.GetMasters(), err))
 	})
 	command.AddCommand(addMasterCommand(), &cobra.Command{
@@ -35,14 +35,14 @@ func mastersCommand() *cobra.Command {
 
 // removeMaster looks for the name first: the call succeeds for any that is not a member's, as its repeat must.
 func (s session) removeMaster(name string) error {
-	reply, err := s.Quorum.ListMasters(s.ctx, &stokerv1.ListMastersRequest{})
+	reply, err := s.Quorum().ListMasters(s.ctx, &stokerv1.ListMastersRequest{})
 	if err != nil {
 		return err
 	}
 	if !slices.ContainsFunc(reply.Masters, func(m *stokerv1.Master) bool { return m.Name == name }) {
 		return fmt.Errorf("no master is named %q: `stoker masters` lists them", name)
 	}
-	_, err = s.Quorum.RemoveMaster(s.ctx, &stokerv1.RemoveMasterRequest{Name: name})
+	_, err = s.Quorum().RemoveMaster(s.ctx, &stokerv1.RemoveMasterRequest{Name: name})
 	return err
 }
 
@@ -61,7 +61,7 @@ It gets its vote once it has caught up.`,
 		Example:           "  stoker masters add master-4 127.0.0.1:7424",
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: online(parse, func(s session, request *stokerv1.AddMasterRequest) error {
-			_, err := s.Quorum.AddMaster(s.ctx, request)
+			_, err := s.Quorum().AddMaster(s.ctx, request)
 			return err
 		}),
 	}

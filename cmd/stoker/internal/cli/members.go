@@ -21,7 +21,7 @@ it expires, or until a member of that role is removed. Keep it secret.`,
 		ValidArgs: roleWords,
 		RunE: online(parseRole, func(s session, role pki.Role) error {
 			request.Role = string(role)
-			reply, err := s.Members.Invite(s.ctx, request)
+			reply, err := s.Members().Invite(s.ctx, request)
 			if err != nil {
 				return err
 			}
@@ -40,7 +40,7 @@ func membersCommand() *cobra.Command {
 	}
 	asJSON := addJSONFlag(command)
 	command.RunE = onlineAlone(func(s session) error {
-		reply, err := s.Members.ListMembers(s.ctx, &stokerv1.ListMembersRequest{})
+		reply, err := s.Members().ListMembers(s.ctx, &stokerv1.ListMembersRequest{})
 		return memberList.write(s.out, *asJSON, listing.Of(reply.GetMembers(), err))
 	})
 	parse := func(command *cobra.Command, words []string) (*stokerv1.RemoveMemberRequest, error) {
@@ -58,7 +58,7 @@ A master also leaves the quorum.`,
 		Example:   "  stoker members remove login login-2",
 		ValidArgs: roleWords,
 		RunE: online(parse, func(s session, request *stokerv1.RemoveMemberRequest) error {
-			_, err := s.Members.RemoveMember(s.ctx, request)
+			_, err := s.Members().RemoveMember(s.ctx, request)
 			return err
 		}),
 	})

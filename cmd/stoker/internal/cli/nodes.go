@@ -28,7 +28,7 @@ func nodesCommand() *cobra.Command {
 		Example:           "  stoker nodes remove node-7",
 		ValidArgsFunction: completeNodes,
 		RunE: forEachNode(func(s session, node string) error {
-			_, err := s.Cluster.RemoveNode(s.ctx, &stokerv1.RemoveNodeRequest{Node: node})
+			_, err := s.Cluster().RemoveNode(s.ctx, &stokerv1.RemoveNodeRequest{Node: node})
 			return err
 		}),
 	})
@@ -43,7 +43,7 @@ func drainCommand() *cobra.Command {
 		Example:           `  stoker drain node-7 --reason "new disk"`,
 		ValidArgsFunction: completeNodes,
 		RunE: forEachNode(func(s session, node string) error {
-			_, err := s.Cluster.DrainNode(s.ctx, &stokerv1.DrainNodeRequest{Node: node, Reason: reason})
+			_, err := s.Cluster().DrainNode(s.ctx, &stokerv1.DrainNodeRequest{Node: node, Reason: reason})
 			return err
 		}),
 	}
@@ -59,7 +59,7 @@ func resumeCommand() *cobra.Command {
 		SuggestFor:        []string{"undrain"},
 		ValidArgsFunction: completeNodes,
 		RunE: forEachNode(func(s session, node string) error {
-			_, err := s.Cluster.ResumeNode(s.ctx, &stokerv1.ResumeNodeRequest{Node: node})
+			_, err := s.Cluster().ResumeNode(s.ctx, &stokerv1.ResumeNodeRequest{Node: node})
 			return err
 		}),
 	}

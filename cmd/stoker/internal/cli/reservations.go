@@ -33,7 +33,7 @@ or "failed ID" with exit code 1 if it ends ungranted.`,
 	flags.StringVar(&request.Key, "key", "", "sending the same `TEXT` again returns the first reservation")
 	require(command, "for")
 	command.RunE = onlineAlone(func(s session) error {
-		reply, err := s.Reservations.Reserve(s.ctx, request)
+		reply, err := s.Reservations().Reserve(s.ctx, request)
 		if err != nil {
 			return err
 		}
@@ -90,7 +90,7 @@ func releaseCommand() *cobra.Command {
 		Example:           "  stoker release 3",
 		ValidArgsFunction: completeReservations,
 		RunE: online(one(parseID("a reservation")), func(s session, id uint64) error {
-			_, err := s.Reservations.Release(s.ctx, &stokerv1.ReleaseRequest{Reservation: id})
+			_, err := s.Reservations().Release(s.ctx, &stokerv1.ReleaseRequest{Reservation: id})
 			return err
 		}),
 	}

@@ -74,7 +74,7 @@ func (s session) print(words ...any) error {
 }
 
 func (s session) job(id uint64) (*stokerv1.Job, error) {
-	reply, err := s.Jobs.GetJob(s.ctx, &stokerv1.GetJobRequest{Job: id})
+	reply, err := s.Jobs().GetJob(s.ctx, &stokerv1.GetJobRequest{Job: id})
 	return reply.GetJob(), err
 }
 

@@ -175,7 +175,7 @@ func whyCommand() *cobra.Command {
 	}
 	asJSON := addJSONFlag(command)
 	command.RunE = online(one(parseTarget), func(s session, t target) error {
-		reply, err := s.Jobs.Explain(s.ctx, &stokerv1.ExplainRequest{Job: uint64(t.Job), Index: t.index()})
+		reply, err := s.Jobs().Explain(s.ctx, &stokerv1.ExplainRequest{Job: uint64(t.Job), Index: t.index()})
 		if err != nil {
 			return err
 		}

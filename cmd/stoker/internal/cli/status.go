@@ -20,11 +20,11 @@ func statusCommand() *cobra.Command {
 	}
 	asJSON := addJSONFlag(command)
 	command.RunE = onlineAlone(func(s session) error {
-		status, err := s.Cluster.GetStatus(s.ctx, &stokerv1.GetStatusRequest{})
+		status, err := s.Cluster().GetStatus(s.ctx, &stokerv1.GetStatusRequest{})
 		if err != nil {
 			return err
 		}
-		quorum, err := s.Quorum.ListMasters(s.ctx, &stokerv1.ListMastersRequest{})
+		quorum, err := s.Quorum().ListMasters(s.ctx, &stokerv1.ListMastersRequest{})
 		if err != nil {
 			return err
 		}

@@ -23,7 +23,7 @@ func tokenCommand() *cobra.Command {
 		Example:           "  stoker token revoke 3",
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: online(one(parseTokenID), func(s session, id uint64) error {
-			_, err := s.Accounts.RevokeToken(s.ctx, &stokerv1.RevokeTokenRequest{Id: id})
+			_, err := s.Accounts().RevokeToken(s.ctx, &stokerv1.RevokeTokenRequest{Id: id})
 			return err
 		}),
 	})
@@ -49,7 +49,7 @@ again. A client reads it from STOKER_TOKEN, or from the token_file of its settin
 		RunE: onlineAlone(func(s session) error {
 			var token string
 			token, request.TokenSha256 = rpc.NewToken()
-			reply, err := s.Accounts.AddToken(s.ctx, request)
+			reply, err := s.Accounts().AddToken(s.ctx, request)
 			if err != nil {
 				return err
 			}
@@ -72,7 +72,7 @@ func listTokensCommand() *cobra.Command {
 	}
 	asJSON := addJSONFlag(command)
 	command.RunE = onlineAlone(func(s session) error {
-		reply, err := s.Accounts.ListTokens(s.ctx, &stokerv1.ListTokensRequest{})
+		reply, err := s.Accounts().ListTokens(s.ctx, &stokerv1.ListTokensRequest{})
 		return tokenList.write(s.out, *asJSON, listing.Of(reply.GetTokens(), err))
 	})
 	return command

@@ -51,7 +51,7 @@ from submission to a task's first start.`,
 		return request, noArguments(command, words)
 	}
 	command.RunE = online(parse, func(s session, request *stokerv1.GetUsageRequest) error {
-		reply, err := s.Accounts.GetUsage(s.ctx, request)
+		reply, err := s.Accounts().GetUsage(s.ctx, request)
 		if err != nil {
 			return err
 		}

@@ -24,7 +24,7 @@ func setUserCommand() *cobra.Command {
 		Example:           "  stoker user set alice --max-cpus 64 --max-reserved none",
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: online(one(parseText), func(s session, name string) error {
-			_, err := s.Accounts.SetUser(s.ctx, &stokerv1.SetUserRequest{Name: name, Caps: caps})
+			_, err := s.Accounts().SetUser(s.ctx, &stokerv1.SetUserRequest{Name: name, Caps: caps})
 			return err
 		}),
 	}
@@ -40,7 +40,7 @@ func listUsersCommand() *cobra.Command {
 	}
 	asJSON := addJSONFlag(command)
 	command.RunE = onlineAlone(func(s session) error {
-		reply, err := s.Accounts.ListUsers(s.ctx, &stokerv1.ListUsersRequest{})
+		reply, err := s.Accounts().ListUsers(s.ctx, &stokerv1.ListUsersRequest{})
 		return userList.write(s.out, *asJSON, listing.Of(reply.GetUsers(), err))
 	})
 	return command

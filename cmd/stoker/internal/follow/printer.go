@@ -8,8 +8,8 @@ import (
 	"github.com/stoker/stoker/cmd/stoker/internal/display"
 	"github.com/stoker/stoker/common/ids"
 	"github.com/stoker/stoker/common/timing"
-	"github.com/stoker/stoker/rpc"
 	"github.com/stoker/stoker/rpc/stokerv1"
+	"github.com/stoker/stoker/rpc/stokerv1/stokerv1connect"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 
 // Printer prints the output that workers keep of one job.
 type Printer struct {
-	client  *rpc.Client
+	jobs    stokerv1connect.JobServiceClient
 	job     ids.Job
 	console *display.Console
 	waited  map[string]time.Duration // for each node, since it last answered
@@ -34,8 +34,8 @@ type Printer struct {
 }
 
 // NewPrinter returns a Printer of the job's output.
-func NewPrinter(client *rpc.Client, job ids.Job, console *display.Console) *Printer {
-	return &Printer{client: client, job: job, console: console, waited: map[string]time.Duration{}}
+func NewPrinter(jobs stokerv1connect.JobServiceClient, job ids.Job, console *display.Console) *Printer {
+	return &Printer{jobs: jobs, job: job, console: console, waited: map[string]time.Duration{}}
 }
 
 // Missing returns an error if some output could not be read.
@@ -187,7 +187,7 @@ func (p *Printer) fetch(ctx context.Context, batch []*reading, wait bool) ([]*st
 			Index: r.attempt.Index, Attempt: r.attempt.Number, Node: r.attempt.Node, Offset: r.offset,
 		})
 	}
-	reply, err := Persist(ctx, func() (*stokerv1.ReadOutputResponse, error) { return p.client.Jobs.ReadOutput(ctx, request) })
+	reply, err := Persist(ctx, func() (*stokerv1.ReadOutputResponse, error) { return p.jobs.ReadOutput(ctx, request) })
 	if err == nil && len(reply.Pieces) != len(batch) {
 		err = fmt.Errorf("the master sent %d pieces of output for %d attempts", len(reply.Pieces), len(batch))
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/stoker/stoker/cmd/stoker/internal/display"
 	"github.com/stoker/stoker/cmd/stoker/internal/exit"
-	"github.com/stoker/stoker/rpc"
 	"github.com/stoker/stoker/rpc/stokerv1"
 	"github.com/stoker/stoker/rpc/stokerv1/stokerv1connect"
 )
@@ -49,7 +48,7 @@ func (k *keptOutput) printAll(t *testing.T) (stdout, stderr string, missing erro
 		attempts = append(attempts, &stokerv1.Attempt{Index: uint32(index), Number: 1, Node: "n", Outcome: &stokerv1.Outcome{}, OutputBytes: uint64(len(output))})
 	}
 	var out, notices strings.Builder
-	printer := NewPrinter(&rpc.Client{Jobs: k}, 1, display.NewConsole(&out, &notices))
+	printer := NewPrinter(k, 1, display.NewConsole(&out, &notices))
 	if err := printer.Print(t.Context(), attempts); err != nil {
 		t.Fatal(err)
 	}
@@ -107,7 +106,7 @@ func TestC4LostAttemptIsReadThoughItsSizeIsUnknown(t *testing.T) {
 	for want, backAt := range map[string]time.Time{"kept": {}, "not connected": time.Now().Add(time.Hour)} {
 		var text strings.Builder
 		kept := &keptOutput{outputs: []string{"kept"}, pieceSize: 9, backAt: backAt}
-		printer := NewPrinter(&rpc.Client{Jobs: kept}, 1, display.NewConsole(&text, &text))
+		printer := NewPrinter(kept, 1, display.NewConsole(&text, &text))
 		err := printer.Print(t.Context(), []*stokerv1.Attempt{lost})
 		if err != nil || !strings.Contains(text.String(), want) || kept.calls != 1 || printer.Missing() != nil {
 			t.Errorf("printed %q in %d calls: %v, %v", text.String(), kept.calls, err, printer.Missing())

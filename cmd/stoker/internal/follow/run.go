@@ -38,7 +38,7 @@ func Run(ctx context.Context, client *rpc.Client, console *display.Console,
 	following, stopFollowing := context.WithCancelCause(ctx)
 	defer stopFollowing(nil)
 	cancelJob := func() error {
-		_, err := client.Jobs.Cancel(ctx, &stokerv1.CancelRequest{Selections: []*stokerv1.Selection{{Job: uint64(id)}}})
+		_, err := client.Jobs().Cancel(ctx, &stokerv1.CancelRequest{Selections: []*stokerv1.Selection{{Job: uint64(id)}}})
 		if err != nil {
 			console.Notice("job %d may still run: cancel it with \"stoker cancel %[1]d\"", id)
 		}
@@ -54,7 +54,7 @@ func Run(ctx context.Context, client *rpc.Client, console *display.Console,
 		}
 	})()
 
-	printer := NewPrinter(client, id, console)
+	printer := NewPrinter(client.Jobs(), id, console)
 	job, err := Job(following, client, id, printer, func(job *stokerv1.Job) {
 		if interrupted.Err() == nil {
 			observe(job)

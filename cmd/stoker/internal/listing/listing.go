@@ -13,7 +13,7 @@ import (
 func Jobs(ctx context.Context, client *rpc.Client, request *stokerv1.ListJobsRequest) iter.Seq2[*stokerv1.Job, error] {
 	return pages(func(page uint64) ([]*stokerv1.Job, uint64, error) {
 		request.Page = page
-		reply, err := client.Jobs.ListJobs(ctx, request)
+		reply, err := client.Jobs().ListJobs(ctx, request)
 		return reply.GetJobs(), reply.GetNextPage(), err
 	})
 }
@@ -22,7 +22,7 @@ func Jobs(ctx context.Context, client *rpc.Client, request *stokerv1.ListJobsReq
 func Tasks(ctx context.Context, client *rpc.Client, request *stokerv1.ListTasksRequest) iter.Seq2[*stokerv1.Task, error] {
 	return pages(func(page uint64) ([]*stokerv1.Task, uint64, error) {
 		request.Page = page
-		reply, err := client.Jobs.ListTasks(ctx, request)
+		reply, err := client.Jobs().ListTasks(ctx, request)
 		return reply.GetTasks(), reply.GetNextPage(), err
 	})
 }
@@ -30,7 +30,7 @@ func Tasks(ctx context.Context, client *rpc.Client, request *stokerv1.ListTasksR
 // Nodes yields every node.
 func Nodes(ctx context.Context, client *rpc.Client) iter.Seq2[*stokerv1.Node, error] {
 	return pages(func(page string) ([]*stokerv1.Node, string, error) {
-		reply, err := client.Cluster.ListNodes(ctx, &stokerv1.ListNodesRequest{Page: page})
+		reply, err := client.Cluster().ListNodes(ctx, &stokerv1.ListNodesRequest{Page: page})
 		return reply.GetNodes(), reply.GetNextPage(), err
 	})
 }
@@ -38,7 +38,7 @@ func Nodes(ctx context.Context, client *rpc.Client) iter.Seq2[*stokerv1.Node, er
 // Reservations yields every reservation.
 func Reservations(ctx context.Context, client *rpc.Client) iter.Seq2[*stokerv1.Reservation, error] {
 	return pages(func(page uint64) ([]*stokerv1.Reservation, uint64, error) {
-		reply, err := client.Reservations.ListReservations(ctx, &stokerv1.ListReservationsRequest{Page: page})
+		reply, err := client.Reservations().ListReservations(ctx, &stokerv1.ListReservationsRequest{Page: page})
 		return reply.GetReservations(), reply.GetNextPage(), err
 	})
 }

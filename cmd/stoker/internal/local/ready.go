@@ -75,7 +75,7 @@ func (c *Cluster) unreadyMaster(ctx context.Context, client *rpc.Client) (*membe
 		}
 		conn.Close()
 	}
-	reply, err := client.Quorum.ListMasters(ctx, &stokerv1.ListMastersRequest{})
+	reply, err := client.Quorum().ListMasters(ctx, &stokerv1.ListMastersRequest{})
 	if err != nil {
 		return c.masters[0], err
 	}

@@ -87,7 +87,7 @@ func (m *Member) Join(ctx context.Context, invitation pki.Invitation, timeout ti
 		return err
 	}
 	defer client.Close()
-	reply, err := client.Members.Join(ctx, request)
+	reply, err := client.Members().Join(ctx, request)
 	if err != nil {
 		return err
 	}

@@ -41,7 +41,7 @@ func withNotedMasters(settings config.Settings) []string {
 func noteMasters(ctx context.Context, client *rpc.Client, file string, every time.Duration, log hclog.Logger) {
 	for {
 		call, info := connect.NewClientContext(ctx)
-		if _, err := client.Quorum.FindLeader(call, &stokerv1.FindLeaderRequest{}); err == nil {
+		if _, err := client.Quorum().FindLeader(call, &stokerv1.FindLeaderRequest{}); err == nil {
 			text := strings.ReplaceAll(info.ResponseHeader().Get(rpc.MastersHeader), ",", "\n") + "\n"
 			if noted, _ := os.ReadFile(file); string(noted) != text {
 				if err := pki.WriteFile(file, []byte(text), 0o644); err != nil {

@@ -72,7 +72,7 @@ func Attend(role pki.Role, run Runner) Runner {
 			goroutines.Go(func() { noteMasters(background, client, mastersFile(settings), askMastersEvery[role], log) })
 			goroutines.Go(func() {
 				credential.KeepFresh(background, func(ctx context.Context, _ *x509.Certificate) ([]byte, error) {
-					reply, err := client.Members.Renew(ctx, &stokerv1.RenewRequest{})
+					reply, err := client.Members().Renew(ctx, &stokerv1.RenewRequest{})
 					return reply.GetCertificate(), err
 				}, log)
 			})
@@ -117,7 +117,7 @@ func (m *Member) ready(ctx context.Context, client *rpc.Client) error {
 		}
 		return conn.Close()
 	}
-	reply, err := client.Quorum.ListMasters(ctx, &stokerv1.ListMastersRequest{})
+	reply, err := client.Quorum().ListMasters(ctx, &stokerv1.ListMastersRequest{})
 	if err == nil && !slices.ContainsFunc(reply.Masters, func(master *stokerv1.Master) bool { return master.Name == m.Name && master.Voter }) {
 		err = fmt.Errorf("it has no vote yet: can the other masters reach %s?", m.Address)
 	}

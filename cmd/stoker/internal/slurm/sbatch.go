@@ -102,7 +102,7 @@ func (s *session) warn(warnings ...string) {
 
 // submit words a refusal as Slurm would.
 func (s *session) submit(call *stokerv1.SubmitRequest) (*stokerv1.SubmitResponse, error) {
-	reply, err := s.Jobs.Submit(s.ctx, call)
+	reply, err := s.Jobs().Submit(s.ctx, call)
 	switch connect.CodeOf(err) {
 	case connect.CodeResourceExhausted:
 		err = inSlurmsWords("Temporarily unable to accept job", err) // on which ARC waits and tries again

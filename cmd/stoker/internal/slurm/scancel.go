@@ -136,7 +136,7 @@ func isRefusal(err error) bool {
 
 func (s *session) cancel(selections ...*stokerv1.Selection) error {
 	for batch := range slices.Chunk(selections, cancelBatch) {
-		if _, err := s.Jobs.Cancel(s.ctx, &stokerv1.CancelRequest{Selections: batch}); err != nil {
+		if _, err := s.Jobs().Cancel(s.ctx, &stokerv1.CancelRequest{Selections: batch}); err != nil {
 			return err
 		}
 	}
@@ -144,7 +144,7 @@ func (s *session) cancel(selections ...*stokerv1.Selection) error {
 }
 
 func (c *scancel) send(s *session, selection *stokerv1.Selection) error {
-	reply, err := s.Jobs.GetJob(s.ctx, &stokerv1.GetJobRequest{Job: selection.Job})
+	reply, err := s.Jobs().GetJob(s.ctx, &stokerv1.GetJobRequest{Job: selection.Job})
 	if err != nil {
 		return err
 	}
@@ -155,7 +155,7 @@ func (c *scancel) send(s *session, selection *stokerv1.Selection) error {
 	} else if c.batch {
 		signal.Target = stokerv1.SignalTarget_SIGNAL_TARGET_MAIN
 	}
-	_, err = s.Jobs.SendSignal(s.ctx, &stokerv1.SendSignalRequest{Selection: selection, Signal: signal})
+	_, err = s.Jobs().SendSignal(s.ctx, &stokerv1.SendSignalRequest{Selection: selection, Signal: signal})
 	return err
 }
 

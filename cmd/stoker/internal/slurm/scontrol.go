@@ -109,12 +109,12 @@ func (s *session) pause(id grammar.JobID, paused bool) error {
 	if err := wholeJob(id); err != nil {
 		return err
 	}
-	_, err := s.Jobs.Update(s.ctx, &stokerv1.UpdateRequest{Job: uint64(id.Job), Paused: &paused})
+	_, err := s.Jobs().Update(s.ctx, &stokerv1.UpdateRequest{Job: uint64(id.Job), Paused: &paused})
 	return err
 }
 
 func (s *session) hold(id grammar.JobID) error {
-	reply, err := s.Jobs.GetJob(s.ctx, &stokerv1.GetJobRequest{Job: uint64(id.Job)})
+	reply, err := s.Jobs().GetJob(s.ctx, &stokerv1.GetJobRequest{Job: uint64(id.Job)})
 	if err != nil {
 		return err
 	}
@@ -128,7 +128,7 @@ func (s *session) requeue(id grammar.JobID) error {
 	if step.InJob() { // a job that requeues itself must see this command succeed
 		signal.Ignore(syscall.SIGTERM)
 	}
-	_, err := s.Jobs.Requeue(s.ctx, &stokerv1.RequeueRequest{Selection: id.Selection()})
+	_, err := s.Jobs().Requeue(s.ctx, &stokerv1.RequeueRequest{Selection: id.Selection()})
 	return err
 }
 
@@ -186,7 +186,7 @@ func (s *session) updateJob(id grammar.JobID, values map[string]string) error {
 		call.TimeLimit, err = s.newLimit(id, text)
 	}
 	if err = cmp.Or(wholeJob(id), err); err == nil {
-		_, err = s.Jobs.Update(s.ctx, call)
+		_, err = s.Jobs().Update(s.ctx, call)
 	}
 	return err
 }
@@ -197,7 +197,7 @@ func (s *session) newLimit(id grammar.JobID, text string) (*durationpb.Duration,
 	if err != nil || !strings.ContainsAny(text[:1], "+-") {
 		return durationpb.New(limit), err
 	}
-	reply, err := s.Jobs.GetJob(s.ctx, &stokerv1.GetJobRequest{Job: uint64(id.Job)})
+	reply, err := s.Jobs().GetJob(s.ctx, &stokerv1.GetJobRequest{Job: uint64(id.Job)})
 	if err != nil {
 		return nil, err
 	}
@@ -220,9 +220,9 @@ func (s *session) updateNodes(list, state, reason string) error {
 	err = cmp.Or(err, s.connect())
 	for i := 0; i < len(names) && err == nil; i++ {
 		if drain {
-			_, err = s.Cluster.DrainNode(s.ctx, &stokerv1.DrainNodeRequest{Node: names[i], Reason: reason})
+			_, err = s.Cluster().DrainNode(s.ctx, &stokerv1.DrainNodeRequest{Node: names[i], Reason: reason})
 		} else {
-			_, err = s.Cluster.ResumeNode(s.ctx, &stokerv1.ResumeNodeRequest{Node: names[i]})
+			_, err = s.Cluster().ResumeNode(s.ctx, &stokerv1.ResumeNodeRequest{Node: names[i]})
 		}
 	}
 	return err

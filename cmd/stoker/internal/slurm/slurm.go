@@ -138,7 +138,7 @@ func (s *session) complain(err error) {
 func (s *session) nodes() iter.Seq2[*stokerv1.Node, error] { return listing.Nodes(s.ctx, s.Client) }
 
 func (s *session) caller() (*stokerv1.GetStatusResponse, error) {
-	return s.Cluster.GetStatus(s.ctx, &stokerv1.GetStatusRequest{})
+	return s.Cluster().GetStatus(s.ctx, &stokerv1.GetStatusRequest{})
 }
 
 // inSlurmsWords puts the words that clients look for before the cause.
