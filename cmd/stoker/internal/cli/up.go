@@ -24,7 +24,7 @@ func upCommand() *cobra.Command {
 
 Its members are real processes on loopback ports. Each has a folder
 $STOKER_HOME/local/NAME with its pid, log, settings and data. Every task runs
-as the user who started the cluster.
+as the user who started the cluster. The machine's GPUs go to worker-1.
 
 On a cluster that exists, up restarts the members that are down, as they were.
 A higher --workers adds workers, and other settings can change after "stoker down".`,

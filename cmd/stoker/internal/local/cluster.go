@@ -71,7 +71,7 @@ func (c *Cluster) members() []*member { return slices.Concat(c.masters, c.worker
 
 func (c *Cluster) member(role role, number int) *member {
 	name := fmt.Sprintf("%s-%d", role, number)
-	return &member{role: role, name: name, dir: filepath.Join(c.Dir(), name)}
+	return &member{role: role, number: number, name: name, dir: filepath.Join(c.Dir(), name)}
 }
 
 func (c *Cluster) read(role role) (members []*member, err error) {

@@ -32,6 +32,7 @@ const (
 // member is one process of a local cluster, and its folder.
 type member struct {
 	role     role
+	number   int
 	name     string
 	dir      string
 	settings config.Settings
@@ -111,6 +112,9 @@ func (m *member) start(tied bool) error {
 	process.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool {
 		return strings.HasPrefix(pair, connection.TokenVariable+"=") || strings.HasPrefix(pair, connection.MastersVariable+"=")
 	})
+	if m.role == worker && m.number > 1 {
+		process.Env = append(process.Env, "CUDA_VISIBLE_DEVICES=") // or each would hand out the same devices
+	}
 	process.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if tied {
 		tie(process.SysProcAttr)
